@@ -1,0 +1,50 @@
+"""Prints BLEU-1..4, ROUGE-L and CIDEr-D of a COCO results file, as coco-caption computes them."""
+
+import argparse
+import logging
+from pathlib import Path
+
+from captioning import coco_json, metrics
+from common.cli import command, print_json
+from common.errors import UserError
+
+logger = logging.getLogger(__name__)
+
+
+def score_files(references_path: Path, results_path: Path) -> dict[str, float | None]:
+    """Scores the images that have a result, and only those, as coco-caption does."""
+    images = coco_json.read_annotations(references_path.read_bytes(), str(references_path))
+    results = coco_json.read_results(results_path.read_bytes(), str(results_path))
+    if not results:
+        raise UserError(f"{results_path} holds no results. Give a caption for at least one image.")
+    references = {str(image.id): image.captions for image in images if image.captions}
+    if unknown := [result.id for result in results if str(result.id) not in references]:
+        raise UserError(
+            f"{references_path} has no captions for {len(unknown)} of the {len(results)} images in "
+            f"{results_path}, such as {unknown[0]!r}. Give the references of the split that was captioned."
+        )
+    if unscored := len(references) - len(results):
+        logger.warning("Not scored, for lack of a result: %d of %d images.", unscored, len(references))
+    scores = metrics.score(
+        [result.caption for result in results], [references[str(result.id)] for result in results]
+    )
+    if scores["cider"] is None:
+        logger.warning(
+            "CIDEr is undefined for one image: it weighs phrases by how rare they are across images."
+        )
+    return scores
+
+
+@command
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m captioning.score", description=__doc__)
+    parser.add_argument(
+        "--references", type=Path, required=True, metavar="FILE", help="COCO annotations JSON"
+    )
+    parser.add_argument("--results", type=Path, required=True, metavar="FILE", help="COCO results JSON")
+    arguments = parser.parse_args()
+    print_json(score_files(arguments.references, arguments.results))
+
+
+if __name__ == "__main__":
+    main()
