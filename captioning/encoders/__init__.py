@@ -1,0 +1,1 @@
+"""Image encoders: `spec` describes them, `weights` finds and loads their pretrained parameters."""

@@ -1,0 +1,46 @@
+"""Reads a PyTorch checkpoint's layers in Flax's layout."""
+
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+
+Params = dict[str, Any]
+
+
+class Checkpoint:
+    """Hands out each tensor once, so that what an architecture did not use can be seen in `unread`."""
+
+    def __init__(self, tensors: Mapping[str, np.ndarray]) -> None:
+        self.unread = dict(tensors)
+
+    def __contains__(self, layer: str) -> bool:
+        return f"{layer}.weight" in self.unread
+
+    def take(self, name: str) -> Float[np.ndarray, "..."]:
+        return self.unread.pop(name).astype(np.float32, copy=False)
+
+    def discard(self, *prefixes: str) -> None:
+        self.unread = {name: value for name, value in self.unread.items() if not name.startswith(prefixes)}
+
+    def dense(self, layer: str) -> Params:
+        """A linear layer, or a convolution that covers its whole input."""
+        weight = self.take(f"{layer}.weight")
+        return {"kernel": weight.reshape(len(weight), -1).T, "bias": self.take(f"{layer}.bias")}
+
+    def conv(self, layer: str) -> Params:
+        return {"kernel": self._kernel(layer), "bias": self.take(f"{layer}.bias")}
+
+    def layer_norm(self, layer: str) -> Params:
+        return {"scale": self.take(f"{layer}.weight"), "bias": self.take(f"{layer}.bias")}
+
+    def conv_with_batch_norm(self, conv: str, norm: str, epsilon: float = 1e-5) -> Params:
+        """One convolution that does the work of both: a frozen batch norm only scales and shifts."""
+        scale = self.take(f"{norm}.weight") / np.sqrt(self.take(f"{norm}.running_var") + epsilon)
+        bias = self.take(f"{norm}.bias") - scale * self.take(f"{norm}.running_mean")
+        self.unread.pop(f"{norm}.num_batches_tracked", None)
+        return {"kernel": self._kernel(conv) * scale, "bias": bias}
+
+    def _kernel(self, layer: str) -> Float[np.ndarray, "height width inputs outputs"]:
+        return self.take(f"{layer}.weight").transpose(2, 3, 1, 0)

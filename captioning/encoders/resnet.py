@@ -1,0 +1,70 @@
+"""ResNet as torchvision defines it (the stride is on the 3x3 convolution), with batch norms folded away."""
+
+from functools import partial
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+from captioning.encoders.base import Encoder, FeatureMap, Features
+from captioning.encoders.checkpoint import Checkpoint, Params
+from common.layers import Conv
+
+
+class Block(nn.Module):
+    """A residual block: two 3x3 convolutions, or a bottleneck of 1x1, 3x3 and 1x1."""
+
+    width: int
+    stride: int
+    bottleneck: bool
+    dtype: DTypeLike
+
+    @nn.compact
+    def __call__(self, x: FeatureMap) -> FeatureMap:
+        pointwise = partial(Conv, kernel=1, dtype=self.dtype)
+        spatial = partial(Conv, self.width, kernel=3, padding=1, dtype=self.dtype)
+        if self.bottleneck:
+            y = nn.relu(pointwise(self.width, name="conv1")(x))
+            y = nn.relu(spatial(stride=self.stride, name="conv2")(y))
+            y = pointwise(4 * self.width, name="conv3")(y)
+        else:
+            y = nn.relu(spatial(stride=self.stride, name="conv1")(x))
+            y = spatial(name="conv2")(y)
+        if x.shape[-1] != y.shape[-1]:
+            x = pointwise(y.shape[-1], stride=self.stride, name="shortcut")(x)
+        return nn.relu(x + y)
+
+
+class ResNet(Encoder):
+    """`grid` is the last stage's output and `pooled` is its mean."""
+
+    blocks: tuple[int, int, int, int]
+    bottleneck: bool
+
+    @nn.compact
+    def encode(self, pixels: Float[Array, "batch crop crop 3"]) -> Features:
+        x = Conv(64, kernel=7, stride=2, padding=3, dtype=self.dtype, name="stem")(pixels)
+        x = nn.relu(nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1))))
+        for stage, count in enumerate(self.blocks):
+            for index in range(count):
+                stride = 2 if stage > 0 and index == 0 else 1
+                x = Block(64 << stage, stride, self.bottleneck, self.dtype, name=f"block{stage}_{index}")(x)
+        return Features(x.mean((1, 2), dtype=jnp.float32), x)
+
+    @nn.nowrap
+    def convert(self, checkpoint: Checkpoint) -> Params:
+        params = {"stem": checkpoint.conv_with_batch_norm("conv1", "bn1")}
+        for stage, count in enumerate(self.blocks):
+            for index in range(count):
+                source = f"layer{stage + 1}.{index}"
+                block = params[f"block{stage}_{index}"] = {
+                    f"conv{n}": checkpoint.conv_with_batch_norm(f"{source}.conv{n}", f"{source}.bn{n}")
+                    for n in ((1, 2, 3) if self.bottleneck else (1, 2))
+                }
+                if f"{source}.downsample.0" in checkpoint:
+                    block["shortcut"] = checkpoint.conv_with_batch_norm(
+                        f"{source}.downsample.0", f"{source}.downsample.1"
+                    )
+        checkpoint.discard("fc.")
+        return params
