@@ -6,7 +6,7 @@ from statistics import fmean
 import numpy as np
 from jaxtyping import Float
 
-from captioning.metrics.bleu import bleu
+from captioning.metrics.bleu import corpus_bleu
 from captioning.metrics.cider import CiderD
 from captioning.metrics.rouge import rouge_l
 from captioning.metrics.tokenizer import tokenize
@@ -19,9 +19,10 @@ def score(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> dic
     """
     candidate_tokens, reference_tokens = _tokenize_all(candidates, references)
     candidate_words, cider = _prepare_ngrams(candidate_tokens, reference_tokens)
+    bleus = corpus_bleu(candidate_words, cider.index)
     ciders = cider.scores(range(len(candidates)), candidate_words)
     return {
-        **{f"bleu{order}": value for order, value in enumerate(bleu(candidate_words, cider.index), 1)},
+        **{f"bleu{order}": value for order, value in enumerate(bleus, 1)},
         "rouge_l": fmean(map(rouge_l, candidate_tokens, reference_tokens)),
         "cider": float(ciders.mean()) if len(candidates) > 1 else None,
     }

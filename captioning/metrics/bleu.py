@@ -9,7 +9,7 @@ from jaxtyping import Int
 from captioning.metrics.ngrams import ReferenceIndex, Tokens, lengths_of
 
 
-def bleu(candidates: Sequence[Tokens], references: ReferenceIndex) -> list[float]:
+def corpus_bleu(candidates: Sequence[Tokens], references: ReferenceIndex) -> list[float]:
     """BLEU-1 to BLEU-4 of one candidate for each image of the index."""
     lengths = lengths_of(candidates)
     length_ratio = _ratio(lengths.sum(), _closest_lengths(lengths, references).sum())
