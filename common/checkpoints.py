@@ -1,0 +1,35 @@
+"""Checkpoints of the training state. This is the only module that knows Orbax."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import orbax.checkpoint as ocp
+
+from common import devices
+
+
+class Checkpoints:
+    """Keeps the latest checkpoint, and removes the one before only when the new one is whole."""
+
+    def __init__(self, folder: Path) -> None:
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
+        )
+        self._manager = ocp.CheckpointManager(folder.absolute(), options=options)
+
+    def latest_step(self) -> int:
+        return self._manager.latest_step() or 0
+
+    def save(self, step: int, state: Any) -> None:
+        if step != self.latest_step():
+            self._manager.save(step, args=ocp.args.StandardSave(state), force=True)
+
+    def restore(self, shapes: Any) -> Any:
+        """The latest state, on the devices of this process, whichever devices saved it."""
+        replicated = devices.sharding(split=False)
+        target = jax.tree.map(lambda s: jax.ShapeDtypeStruct(s.shape, s.dtype, sharding=replicated), shapes)
+        return self._manager.restore(self.latest_step(), args=ocp.args.StandardRestore(target))
+
+    def close(self) -> None:
+        self._manager.close()

@@ -1,0 +1,70 @@
+"""Devices and hosts. Batches are split along one `data` axis, and everything else is replicated."""
+
+from collections import Counter
+from functools import cache
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax.experimental import multihost_utils
+from jax.sharding import Mesh, NamedSharding, PartitionSpec
+
+from common.errors import UserError
+
+
+def describe() -> str:
+    kinds = Counter(device.device_kind for device in jax.devices())
+    hosts = f" on {jax.process_count()} hosts" if jax.process_count() > 1 else ""
+    return ", ".join(f"{count} x {kind}" for kind, count in kinds.items()) + hosts
+
+
+def is_lead() -> bool:
+    return jax.process_index() == 0
+
+
+def compute_dtype(precision: str) -> Any:
+    if precision == "auto":
+        return jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
+    return jnp.dtype(precision).type
+
+
+@cache
+def sharding(*, split: bool, local: bool = False) -> NamedSharding:
+    """Rows split over the devices, or a copy on each; of this host, or of all hosts."""
+    mesh = Mesh(np.array(jax.local_devices() if local else jax.devices()), ("data",))
+    return NamedSharding(mesh, PartitionSpec("data") if split else PartitionSpec())
+
+
+def replicate_locally(tree: Any) -> Any:
+    """A copy on each of this host's devices, for evaluation and prediction."""
+    return jax.device_put(jax.device_get(tree), sharding(split=False, local=True))
+
+
+def check_batch_size(batch_size: int) -> None:
+    count = jax.device_count()
+    if batch_size % count:
+        raise UserError(
+            f"A batch of {batch_size} cannot be shared evenly among {count} devices. "
+            f"Set config.batch_size to a multiple of {count}, such as {-(-batch_size // count) * count}."
+        )
+
+
+def host_share(rows: np.ndarray) -> np.ndarray:
+    """This host's part of a global batch."""
+    return np.split(rows, jax.process_count())[jax.process_index()]
+
+
+def to_global_batch(share: Any) -> Any:
+    """Puts this host's part of a batch on its devices, as its part of global arrays."""
+    return jax.make_array_from_process_local_data(sharding(split=True), share)
+
+
+def gather_from_hosts(tree: Any) -> Any:
+    """Joins each host's equally shaped NumPy arrays along their first axis."""
+    return multihost_utils.process_allgather(tree, tiled=True) if jax.process_count() > 1 else tree
+
+
+def wait_for_all_hosts(name: str) -> None:
+    if jax.process_count() > 1:
+        multihost_utils.sync_global_devices(name)

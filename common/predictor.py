@@ -1,0 +1,53 @@
+"""What `load(workdir)` returns in every task."""
+
+import os
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator, Sequence
+from typing import Any, Generic, TypeVar
+
+import numpy as np
+from PIL import Image
+
+from common.errors import UserError
+from common.images import Source
+from common.parallel import attempt_each, chunks
+
+Row = dict[str, Any]
+Prepared = TypeVar("Prepared")
+
+
+class Predictor(ABC, Generic[Prepared]):
+    columns: tuple[str, ...]  # the keys of a row
+    batch_size: int
+
+    @abstractmethod
+    def prepare(self, image: Source) -> Prepared:
+        """One picture as the model's input. Runs on threads, and raises UserError for a bad picture."""
+
+    @abstractmethod
+    def predict_prepared(self, inputs: Sequence[Prepared]) -> list[Row]:
+        """A row for each of 1 to `batch_size` inputs."""
+
+    def predict(self, images: Source | Iterable[Source]) -> list[Row]:
+        """A row for each path, PIL image or uint8 array. Raises UserError if one cannot be read."""
+        rows = []
+        for outcome in self.stream(images):
+            if isinstance(outcome, UserError):
+                raise outcome
+            rows.append(outcome)
+        return rows
+
+    def stream(self, images: Source | Iterable[Source]) -> Iterator[Row | UserError]:
+        """Rows as they are ready, in order, with an error in place of each picture that cannot be read."""
+        prepared = attempt_each(self.prepare, _as_many(images), ahead=self.batch_size)
+        for chunk in chunks(prepared, self.batch_size):
+            readable = [item for item in chunk if not isinstance(item, UserError)]
+            rows = iter(self.predict_prepared(readable) if readable else [])
+            yield from (item if isinstance(item, UserError) else next(rows) for item in chunk)
+
+
+def _as_many(images: Any) -> Iterable[Source]:
+    if hasattr(images, "__array__") and np.asarray(images).dtype.kind in "buif":  # also JAX and PyTorch
+        images = np.asarray(images)
+        return [images] if images.ndim < 3 or (images.ndim == 3 and images.shape[2] <= 4) else images
+    return [images] if isinstance(images, str | bytes | os.PathLike | Image.Image) else images
