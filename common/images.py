@@ -36,7 +36,7 @@ def load(source: Source, at_least: int | None = None, name: str = "") -> Picture
     """
     _set_up_pillow()
     name = name or (os.fspath(source) if isinstance(source, str | os.PathLike) else "The picture")
-    if not isinstance(source, Source):
+    if not isinstance(source, str | os.PathLike | bytes | Image.Image | np.ndarray):
         raise UserError(f"Expected a path, a PIL image or a uint8 array, not {type(source).__name__}.")
     try:
         if isinstance(source, np.ndarray):
