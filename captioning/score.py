@@ -1,14 +1,13 @@
 """Prints BLEU-1..4, ROUGE-L and CIDEr-D of a COCO results file, as coco-caption computes them."""
 
-import argparse
 import logging
 from pathlib import Path
 
 from captioning import coco_json, metrics
-from common.cli import command, print_json
+from common.cli import Parser, command, print_json
 from common.errors import UserError
 
-logger = logging.getLogger(__name__)
+logger = logging.getLogger("optotype")
 
 
 def score_files(references_path: Path, results_path: Path) -> dict[str, float | None]:
@@ -37,7 +36,7 @@ def score_files(references_path: Path, results_path: Path) -> dict[str, float | 
 
 @command
 def main() -> None:
-    parser = argparse.ArgumentParser(prog="python -m captioning.score", description=__doc__)
+    parser = Parser(__doc__, prog="python -m captioning.score")
     parser.add_argument(
         "--references", type=Path, required=True, metavar="FILE", help="COCO annotations JSON"
     )

@@ -60,6 +60,13 @@ def to_global_batch(share: Any) -> Any:
     return jax.make_array_from_process_local_data(sharding(split=True), share)
 
 
+def from_global_batch(array: jax.Array) -> np.ndarray:
+    """This host's rows of a global array."""
+    split = jax.device_put(array, sharding(split=True))
+    shards = sorted(split.addressable_shards, key=lambda shard: shard.index[0].start or 0)
+    return np.concatenate(jax.device_get([shard.data for shard in shards]))
+
+
 def gather_from_hosts(tree: Any) -> Any:
     """Joins each host's equally shaped NumPy arrays along their first axis."""
     return multihost_utils.process_allgather(tree, tiled=True) if jax.process_count() > 1 else tree

@@ -1,0 +1,47 @@
+"""Signs of captions that score well for the wrong reasons, and the uncertainty of a score."""
+
+from collections.abc import Sequence
+
+import numpy as np
+from jaxtyping import Bool, Float, UInt64
+
+from captioning.corpus import Words, hash_captions
+from captioning.metrics import image_ciders
+
+# Articles, conjunctions, and prepositions that do not also serve as adverbs ("sits down", "walks by").
+DANGLING_WORDS = frozenset(
+    word
+    for group in (
+        "a an the and or",
+        "of with in on at to for from into onto toward towards near beside among",
+    )
+    for word in group.split()
+)
+RESAMPLES = 2000
+
+
+def caption_checks(
+    captions: Sequence[Words], ended: Bool[np.ndarray, " picture"], training: UInt64[np.ndarray, " captions"]
+) -> dict[str, float]:
+    """Shares of the captions."""
+    return {
+        "distinct": len(set(map(tuple, captions))) / len(captions),
+        "copied": float(np.isin(hash_captions(captions), training).mean()),
+        "cut_off": float(1 - ended.mean()),
+        "dangling": float(np.mean([words[-1] in DANGLING_WORDS for words in captions])),
+    }
+
+
+def shuffled_cider(captions: Sequence[str], references: Sequence[Sequence[str]]) -> float:
+    """The score if every picture had been swapped for another: what the language alone is worth."""
+    cycle = np.random.default_rng(0).permutation(len(captions))
+    swapped = [captions[index] for index in np.roll(cycle, 1)]
+    return float(image_ciders(swapped, [references[index] for index in cycle]).mean())
+
+
+def bootstrap_interval(scores: Float[np.ndarray, " picture"]) -> tuple[float, float]:
+    """The 95% interval of the mean, over resampled pictures."""
+    random = np.random.default_rng(0)
+    means = [scores[random.integers(len(scores), size=len(scores))].mean() for _ in range(RESAMPLES)]
+    low, high = np.quantile(means, [0.025, 0.975])
+    return float(low), float(high)

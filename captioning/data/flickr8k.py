@@ -1,0 +1,49 @@
+"""Flickr8k, with its published train, dev and test splits."""
+
+from collections import defaultdict
+from functools import partial
+
+from captioning.data.photos import Photo
+from common.download import Remote
+from common.errors import UserError
+from common.files import Files
+
+RELEASE = "https://github.com/jbrownlee/Datasets/releases/download/Flickr8k"
+# Checksums as the R package torchvision publishes them.
+REMOTES = (
+    Remote(f"{RELEASE}/Flickr8k_text.zip", 2_340_801, "md5:bf6c1abcb8e4a833b7f922104de18627"),
+    Remote(f"{RELEASE}/Flickr8k_Dataset.zip", 1_115_419_746, "md5:f18a1e2920de5bd84dae7cf08ec78978"),
+)
+CAPTIONS = "Flickr8k.token.txt"
+SPLIT_LISTS = {
+    "train": "Flickr_8k.trainImages.txt",
+    "validation": "Flickr_8k.devImages.txt",
+    "test": "Flickr_8k.testImages.txt",
+}
+
+
+def read(files: Files) -> list[Photo]:
+    captions = defaultdict(list)
+    for number, line in enumerate(_lines(files, CAPTIONS), 1):
+        label, *caption = line.split(maxsplit=1) or [""]
+        if label and "#" not in label:
+            raise UserError(f"{CAPTIONS}, line {number}: expected NAME#N and a caption, not {line[:40]!r}.")
+        captions[label.rpartition("#")[0]] += caption
+    split_of: dict[str, str] = {}
+    for split, listing in SPLIT_LISTS.items():
+        for name in filter(None, map(str.strip, _lines(files, listing) if listing in files else [])):
+            if split_of.setdefault(name, split) != split:
+                raise UserError(f"{name} is in both {SPLIT_LISTS[split_of[name]]} and {listing}. Keep one.")
+    if not split_of:
+        raise UserError(f"{files.label} has {CAPTIONS}, but no list of photos. Add {SPLIT_LISTS['train']}.")
+    return [
+        Photo(split, name, name, captions[name], partial(files.read, name))
+        for name, split in split_of.items()
+    ]
+
+
+def _lines(files: Files, name: str) -> list[str]:
+    try:
+        return files.read(name).decode("utf-8-sig").splitlines()
+    except UnicodeDecodeError as error:
+        raise UserError(f"{name} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error

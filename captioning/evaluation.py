@@ -1,0 +1,91 @@
+"""Captioning every picture of a split, and scoring the captions."""
+
+import json
+from functools import partial
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jaxtyping import Bool, Float, UInt64
+
+from captioning import checks, inputs, metrics
+from captioning.features import FrozenEncoder, encoder_batch_size
+from captioning.model import Model
+from captioning.vocabulary import END, Vocabulary, join_words
+from common.dataset import Split
+from common.inference import map_examples
+from common.progress import log
+from common.run import Metrics, Run, Variables
+
+DECODING_BATCH_SIZE = 125  # for each device
+
+
+class Written(NamedTuple):
+    words: list[list[str]]
+    ended: Bool[np.ndarray, " picture"]
+
+    @property
+    def texts(self) -> list[str]:
+        return [join_words(words) for words in self.words]
+
+
+class Assessment(NamedTuple):
+    metrics: Metrics
+    captions: list[str]
+    ciders: Float[np.ndarray, " picture"]
+
+
+class Evaluator:
+    def __init__(
+        self, split: Split, model: Model, vocabulary: Vocabulary, frozen: FrozenEncoder | None
+    ) -> None:
+        self.split, self.model, self.vocabulary = split, model, vocabulary
+        self.references: list[list[str]] = split.column("captions")
+        self._load = inputs.for_evaluation(split, model.extractor.spec, frozen)
+        self._batch_size = DECODING_BATCH_SIZE * jax.local_device_count() if frozen else encoder_batch_size()
+
+    def caption(self, variables: Variables) -> Written:
+        generate = partial(self.model.generate, variables)
+        tokens = map_examples(
+            lambda batch: generate(batch).tokens, self._load, len(self.split), self._batch_size
+        )
+        return Written([self.vocabulary.decode(ids) for ids in tokens], (tokens == END).any(axis=1))
+
+    def scores(self, written: Written) -> Metrics:
+        return metrics.score(written.texts, self.references)
+
+    def assess(self, variables: Variables, seen: dict[str, UInt64[np.ndarray, " count"]]) -> Assessment:
+        """The scores, with the checks that tell whether to believe them."""
+        written = self.caption(variables)
+        captions, found = written.texts, self.scores(written)
+        ciders = metrics.image_ciders(captions, self.references)
+        if found["cider"] is None:
+            log.warning(
+                "CIDEr is undefined for a single picture: it weighs words by their rarity in the set."
+            )
+        else:
+            found["cider_low"], found["cider_high"] = checks.bootstrap_interval(ciders)
+            found["cider_shuffled"] = checks.shuffled_cider(captions, self.references)
+        found |= checks.caption_checks(written.words, written.ended, seen["captions"])
+        found["images"] = len(self.split)
+        found["images_trained_on"] = int(np.isin(picture_hashes(self.split), seen["pictures"]).sum())
+        if found["images_trained_on"] and self.split.name != "train":
+            log.warning("%d of the %s pictures were trained on", found["images_trained_on"], self.split.name)
+        return Assessment(found, captions, ciders)
+
+    def save(self, run: Run, subfolder: str, assessment: Assessment) -> None:
+        """COCO's results format, with each picture's own score."""
+        ids = [
+            int(id_) if id_.isdecimal() and id_ == str(int(id_)) else id_ for id_ in self.split.column("id")
+        ]
+        ciders = [None] if assessment.metrics["cider"] is None else assessment.ciders.round(5).tolist()
+        results = [
+            {"image_id": id_, "caption": caption, "cider": cider}
+            for id_, caption, cider in zip(ids, assessment.captions, ciders, strict=True)
+        ]
+        # ASCII with escapes, because COCO's own tools open the file in the locale's encoding.
+        run.write(f"{subfolder}/{self.split.name}.json", json.dumps(results, indent=1).encode("ascii"))
+
+
+def picture_hashes(split: Split) -> UInt64[np.ndarray, " picture"]:
+    return np.array([int(content, 16) for content in split.column("content")], np.uint64)

@@ -1,0 +1,51 @@
+"""Starting from an earlier run."""
+
+import hashlib
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from captioning.vocabulary import FIRST_WORD
+from common.progress import log
+from common.run import MODEL_FILE, Run, Variables
+
+# The settings that decide the weights' shapes and meaning.
+ARCHITECTURE = (
+    "encoder.name",
+    "encoder.grid",
+    "model.cell",
+    "model.attention",
+    "model.image",
+    "model.embedding",
+    "model.hidden",
+    "model.tie_embeddings",
+)
+
+
+def adopt_architecture(config: ConfigDict, parent: Run) -> None:
+    changed = [key for key in ARCHITECTURE if config[key] != parent.config[key]]
+    for key in changed:
+        config[key] = parent.config[key]
+    if changed:
+        log.info("Taken from %s: %s", parent.folder, ", ".join(f"{key}={config[key]}" for key in changed))
+
+
+def fingerprint(parent: Run) -> str:
+    with (parent.folder / MODEL_FILE).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def inherit(fresh: Variables, parent: Variables) -> Variables:
+    """The parent's decoder, with rows for the new words."""
+
+    def grow(new: Any, old: Any) -> Any:
+        if new.shape == old.shape:
+            return old
+        # A new word starts as a slight variation on the average word: likely enough to be learned soon.
+        start = old[FIRST_WORD:].mean(0, keepdims=True) + (0.1 if new.ndim > 1 else 0) * new[len(old) :]
+        return jnp.concatenate([old, start])
+
+    decoder = {name: value for name, value in parent["params"].items() if name != "encoder"}
+    return jax.tree.map(grow, fresh, {**parent, "params": decoder})

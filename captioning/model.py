@@ -1,0 +1,56 @@
+"""The encoder and the decoder together."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from captioning.decoder import Decoder
+from captioning.decoding import Captions, generate
+from captioning.features import Extractor, Features
+from captioning.vocabulary import PAD
+from common.run import Variables
+
+
+@dataclass(frozen=True)
+class Model:
+    """The variables are the decoder's. An encoder that learns has its own under `params/encoder`.
+
+    `inputs` are pixels if the encoder learns, and its features if it is frozen.
+    """
+
+    extractor: Extractor
+    decoder: Decoder
+    max_words: int
+
+    def features(self, variables: Variables, inputs: Any) -> Features:
+        params = variables["params"]
+        return self.extractor(params["encoder"], inputs) if "encoder" in params else inputs
+
+    def initialize_decoder(self, key: PRNGKeyArray, feature_shapes: Features) -> Variables:
+        features = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), feature_shapes)
+        return dict(self.decoder.init(key, features, jnp.full((1, 2), PAD)))
+
+    def logits(
+        self,
+        variables: Variables,
+        inputs: Any,
+        targets: Int[Array, "batch *samples steps"],
+        key: PRNGKeyArray | None,
+    ) -> tuple[Float[Array, "steps captions vocabulary"], Variables]:
+        """With a key, in training mode. Also returns the batch statistics."""
+        features, train = self.features(variables, inputs), key is not None
+        return self.decoder.apply(
+            variables, features, targets, train, rngs={"dropout": key} if train else {}, mutable="batch_stats"
+        )
+
+    @partial(jax.jit, static_argnames=("self", "samples"))
+    def generate(
+        self, variables: Variables, inputs: Any, key: PRNGKeyArray | None = None, samples: int = 1
+    ) -> Captions:
+        return generate(
+            self.decoder, variables, self.features(variables, inputs), self.max_words, key, samples
+        )

@@ -1,0 +1,16 @@
+"""The report's ResNet + LSTM, with no attention.
+
+The report, on COCO val2014: BLEU-4 0.243, CIDEr 0.785. `resnet_lstm.py:resnet152` has its encoder.
+
+    python -m captioning.train --config=configs/resnet_lstm.py [--config.data.source=flickr8k]
+"""
+
+from ml_collections import ConfigDict
+
+from captioning.config import default_config
+
+
+def get_config(encoder: str = "resnet50") -> ConfigDict:
+    config = default_config()
+    config.encoder.name = encoder
+    return config
