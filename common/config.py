@@ -168,7 +168,7 @@ def _override(config: ConfigDict, key: str, text: str) -> None:
         similar = similar or difflib.get_close_matches(key, settings, cutoff=0.5) or list(settings)
         raise UserError(f"There is no setting config.{key}. Did you mean {' or '.join(similar)}?")
     try:
-        config[key] = _parse(text, settings[key])
+        config.update_from_flattened_dict({key: _parse(text, settings[key])})
     except (ValueError, SyntaxError, TypeError, KeyError) as error:
         raise UserError(f"config.{key} takes a value like {settings[key]!r}, not {text!r}.") from error
 

@@ -121,7 +121,7 @@ def start(config: ConfigDict, workdir: Path | None, fingerprints: Mapping[str, s
     config = ConfigDict(config.to_dict()).lock()
     for key, value in list(configs.flatten(config)):
         if key.rpartition(".")[2] in LOCATIONS and os.sep in value and Path(value).expanduser().exists():
-            config[key] = str(Path(value).expanduser().absolute())
+            config.update_from_flattened_dict({key: str(Path(value).expanduser().absolute())})
     run = Run(folder, config, _manifest(fingerprints))
     with ExitStack() as stack:
         if devices.is_lead():
