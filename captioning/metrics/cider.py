@@ -21,13 +21,14 @@ class CiderD:
     def __init__(self, references: Sequence[Sequence[Tokens]]) -> None:
         self.index = index = ReferenceIndex(references)
         self._weights, self._norms = [], []
-        for ngram, reference, count in index.counts():
-            new_pair = np.diff(ngram * len(references) + index.image_of_reference[reference], prepend=-1) > 0
+        for counts in index.counts():
+            ngram, reference = counts.ngram, counts.sentence
+            new_pair = np.diff(ngram * len(references) + index.image_of_reference[reference], prepend=-1) != 0
             # The added last entry serves all unseen n-grams, which count as seen in one image.
             document_frequency = np.append(np.bincount(ngram[new_pair]), 1)
             weights = np.log(len(references) / document_frequency)
             self._weights.append(weights)
-            self._norms.append(_norms(count * weights[ngram], reference, len(index.lengths)))
+            self._norms.append(_norms(counts.count * weights[ngram], reference, len(index.lengths)))
 
     def scores(
         self, images: Sequence[int] | Int[np.ndarray, " candidate"], candidates: Sequence[Tokens]
@@ -36,6 +37,8 @@ class CiderD:
         images = np.asarray(images, np.int64)
         if images.shape != (len(candidates),):
             raise ValueError(f"Got {len(candidates)} candidates for images of shape {images.shape}.")
+        if (images < 0).any():
+            raise IndexError("Images are numbered from 0.")
         lengths = lengths_of(candidates)
         total = np.zeros(len(candidates))
         for order, (counts, matches) in enumerate(self.index.match(images, candidates)):

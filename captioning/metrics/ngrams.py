@@ -1,8 +1,8 @@
 """An index of the references' n-grams, in which BLEU and CIDEr look up whole batches of candidates."""
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
+from dataclasses import dataclass
 from itertools import chain
-from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int
@@ -13,15 +13,17 @@ _WORD_BITS = 32  # an n-gram's key packs the id of its first n - 1 words above t
 Tokens = Sequence[Hashable]
 
 
-class Counts(NamedTuple):
-    """How often each sentence holds each of its n-grams of one order, sorted by n-gram, then sentence."""
+@dataclass(frozen=True)
+class Counts:
+    """How often each sentence holds each of its n-grams of one order."""
 
     ngram: Int[np.ndarray, " entry"]
     sentence: Int[np.ndarray, " entry"]
     count: Int[np.ndarray, " entry"]
 
 
-class Matches(NamedTuple):
+@dataclass(frozen=True)
+class Matches:
     """Every place where an entry of the candidates' `Counts` occurs in a reference of the same image."""
 
     entry: Int[np.ndarray, " match"]
@@ -43,22 +45,28 @@ class ReferenceIndex:
         self._word_ids = _number(chain.from_iterable(sentences))
         words = np.fromiter(map(self._word_ids.__getitem__, chain.from_iterable(sentences)), np.int32)
 
+        # An entry is one number that sorts by image, then n-gram, then the reference's slot in its image.
+        # That keeps an image's entries together in memory, which makes look-ups several times faster.
+        self._slots = int(self.references_per_image.max())
+        slot = np.arange(len(sentences)) - self.first_reference[self.image_of_reference]
+
         # One array per order in each list. An n-gram's id is its place among the sorted keys.
         self._keys, self._entries, self._counts = [], [], []
         ngrams = np.zeros(len(words), np.int64)
         for starts, sentence, last_words in _windows(words, self.lengths):
             keys, ids = np.unique(ngrams[starts] << _WORD_BITS | last_words, return_inverse=True)
             ngrams[starts] = ids
-            entries, counts = np.unique(ids * len(sentences) + sentence, return_counts=True)
+            entries = self._first_entry(self.image_of_reference[sentence], ids, len(keys)) + slot[sentence]
+            entries, counts = np.unique(entries, return_counts=True)
             self._keys.append(keys)
             self._entries.append(entries)
             self._counts.append(counts.astype(np.min_scalar_type(self.lengths.max())))
 
     def counts(self) -> Iterator[Counts]:
-        """Yields the references' own counts, from single words up."""
-        for entries, counts in zip(self._entries, self._counts, strict=True):
-            ngram, reference = np.divmod(entries, len(self.lengths))
-            yield Counts(ngram, reference, counts)
+        """Yields the references' own counts for each order, sorted by image, then n-gram."""
+        for keys, entries, counts in zip(self._keys, self._entries, self._counts, strict=True):
+            image, ngram = np.divmod(entries // self._slots, len(keys) + 1)
+            yield Counts(ngram, self.first_reference[image] + entries % self._slots, counts)
 
     def match(
         self, images: Int[np.ndarray, " candidate"], candidates: Sequence[Tokens]
@@ -67,19 +75,24 @@ class ReferenceIndex:
         words = self._encode(list(chain.from_iterable(candidates)))
         ngrams = np.zeros(len(words), np.int64)
         for order, (starts, sentence, last_words) in enumerate(_windows(words, lengths_of(candidates))):
-            ngrams[starts] = ids = _look_up(ngrams[starts] << _WORD_BITS | last_words, self._keys[order])
-            entries, count = np.unique(ids * len(candidates) + sentence, return_counts=True)
-            ngram, candidate = np.divmod(entries, len(candidates))
+            keys, entries = self._keys[order], self._entries[order]
+            ngrams[starts] = ids = _look_up(ngrams[starts] << _WORD_BITS | last_words, keys)
+            stride = len(keys) + len(ids)
+            pairs, count = np.unique(sentence * np.int64(stride) + ids, return_counts=True)
+            candidate, ngram = np.divmod(pairs, stride)
 
-            # The entries for one n-gram in one image's references lie side by side.
-            image = images[candidate]
-            lowest = ngram * len(self.lengths) + self.first_reference[image]
-            first = self._entries[order].searchsorted(lowest)
-            stop = self._entries[order].searchsorted(lowest + self.references_per_image[image])
-            entry = np.repeat(np.arange(len(entries)), stop - first)
+            lowest = self._first_entry(images[candidate], ngram, len(keys))
+            first, stop = entries.searchsorted(lowest), entries.searchsorted(lowest + self._slots)
+            entry = np.repeat(np.arange(len(pairs)), stop - first)
             found = np.arange(len(entry)) + (stop - np.cumsum(stop - first))[entry]
-            reference = self._entries[order][found] % len(self.lengths)
+            reference = self.first_reference[images[candidate[entry]]] + entries[found] - lowest[entry]
             yield Counts(ngram, candidate, count), Matches(entry, reference, self._counts[order][found])
+
+    def _first_entry(
+        self, image: Int[np.ndarray, " entry"], ngram: Int[np.ndarray, " entry"], known_ngrams: int
+    ) -> Int[np.ndarray, " entry"]:
+        """The entry that slot 0 would have. Unknown n-grams share one id, which no entry uses."""
+        return (image * (known_ngrams + 1) + np.minimum(ngram, known_ngrams)) * self._slots
 
     def _encode(self, words: Tokens) -> Int[np.ndarray, " word"]:
         known = self._word_ids

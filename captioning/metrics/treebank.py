@@ -11,7 +11,7 @@ from typing import NamedTuple
 
 
 class Rule(NamedTuple):
-    """Group 1 of the pattern is the token. The rest is context, which counts in choosing the longest match."""
+    """Group 1 of the pattern is the token. The rest is context, which counts towards the longest match."""
 
     pattern: re.Pattern[str]
     spell: Callable[[str], str]
@@ -71,13 +71,13 @@ _QUOTES = {
     **dict.fromkeys("\x93\xab\u201c", "``"),
     **dict.fromkeys("\x94\xbb\u201d", "''"),
 }
-_SYMBOL_NAMES = {
-    **_PARENTHESES,
-    **{"[": "-LSB-", "]": "-RSB-", "{": "-LCB-", "}": "-RCB-"},
-    **{"¢": "cents", "£": "#", "€": "$", "¤": "$", "₠": "$", "\x80": "$"},
-    **{"¼": "1/4", "½": "1/2", "¾": "3/4", "⅓": "1/3", "⅔": "2/3"},
-    **{"&amp;": "&", "&lt;": "<", "&gt;": ">"},
-}
+_SYMBOL_NAMES = (
+    _PARENTHESES
+    | {"[": "-LSB-", "]": "-RSB-", "{": "-LCB-", "}": "-RCB-"}
+    | {"¢": "cents", "£": "#", "€": "$", "¤": "$", "₠": "$", "\x80": "$"}
+    | {"¼": "1/4", "½": "1/2", "¾": "3/4", "⅓": "1/3", "⅔": "2/3"}
+    | {"&amp;": "&", "&lt;": "<", "&gt;": ">"}
+)
 
 
 @cache
@@ -85,7 +85,7 @@ def rules() -> list[Rule]:
     """At each place in a text the longest match wins, and of equally long ones the first in this list."""
     # Accents written as separate characters, the vowel signs of Indic scripts, and the soft hyphen.
     marks = "".join(mark for mark in map(chr, range(0x2000)) if unicodedata.category(mark)[0] == "M") + "\xad"
-    letter = rf"(?:{_LETTER}|[{marks}\u02c2-\u02ff]|&[aeiouAEIOU](?i:acute|grave|uml);)"
+    letter = rf"(?>{_LETTER}|[{marks}\u02c2-\u02ff]|&[aeiouAEIOU](?i:acute|grave|uml);)"
     letters_and_digits = rf"(?:{letter}|\d)+"
     word = rf"(?={letter}){letters_and_digits}(?:[.!?](?={letter}){letters_and_digits})*"
     part = rf"(?:[dDoOlL]{_LOOSE_APOSTROPHE}{_ALPHANUMERIC})?{_ALPHANUMERIC}+"
@@ -115,7 +115,7 @@ def rules() -> list[Rule]:
         _rule(f"(?i:cap{_APOSTROPHE}n|c{_APOSTROPHE}est)"),
         _rule(f"[yY]{_APOSTROPHE}", then=_LETTER),
         # Addresses and handles.
-        _rule(f"(?i:https?)://{_URL_PATH}"),
+        _rule(r"""(?i:https?)://[^\s"<>|(){}]+[^\s"<>|.!?(){},-]"""),
         _rule(rf"""(?i:www)\.(?:[^\s"<>|.!?(){{}},]+\.)+[a-zA-Z]{{2,4}}(?:/{_URL_PATH})?"""),
         _rule(rf"""(?:[^\s"`'|!(){{}}$,-_]+\.)+(?i:com|net|org|edu)(?:/{_URL_PATH})?"""),
         _rule(r"""(?:<|&lt;)?[a-zA-Z0-9][^\s"<>|(){}]*@(?:[^\s"<>|(){}.]+\.)*[^\s"<>|(){}.]+>?"""),
@@ -127,7 +127,7 @@ def rules() -> list[Rule]:
         _rule(r"[-+]?(?:\d*(?:[.:,\xad\u066b\u066c]\d+)+|\d+)"),
         _rule(r"[\u207a\u207b\u208a\u208b]?(?:[\u2070\xb9\xb2\xb3\u2074-\u2079]+|[\u2080-\u2089]+)"),
         _rule(r"(?:\d{1,4}[- \xa0])?\d{1,4}(?:\\?/|\u2044)\d{1,4}"),
-        _rule(rf"(?i:-[lr][rcs]b-|c\.d\.s|pro-|anti-|s&(?:amp;)?(?:p-500|ls))", spell=_unescape_ampersands),
+        _rule(r"(?i:-[lr][rcs]b-|c\.d\.s|pro-|anti-|s&(?:amp;)?(?:p-500|ls))", spell=_unescape_ampersands),
         _rule(rf"{_APOSTROPHE}[0-9][0-9]", then=r"\s"),
         _rule(rf"{slashed_part}(?:\\?/{slashed_part}){{1,2}}"),
         _rule(r"[A-Z]*\$|(?i:[cf]#|c\+\+)"),
