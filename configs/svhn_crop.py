@@ -1,0 +1,17 @@
+"""The best reader of box crops: a residual network that reads column by column, trained with CTC.
+
+    python -m svhn.train --config=configs/svhn_crop.py
+
+`svhn_crop.py:large` scales it up for a GPU and the full set.
+"""
+
+from ml_collections import ConfigDict
+
+from svhn.config import default_config, scale_up
+
+
+def get_config(variant: str = "") -> ConfigDict:
+    config = default_config()
+    if variant:
+        scale_up(config, variant)
+    return config

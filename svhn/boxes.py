@@ -1,0 +1,49 @@
+"""Boxes as (left, top, right, bottom) in pixels, and the crops that they give."""
+
+import math
+
+import numpy as np
+from jaxtyping import Float
+from PIL import Image
+
+Box = Float[np.ndarray, "*boxes 4"]
+
+# The report grows the number's box by this share of its size on each side.
+CROP_MARGIN = 0.15
+
+
+def union(boxes: Float[np.ndarray, "boxes 4"]) -> Box:
+    return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
+
+
+def grow(box: Box, share: float) -> Box:
+    size = box[..., 2:] - box[..., :2]
+    return box + share * np.concatenate([-size, size], axis=-1)
+
+
+def overlap(box: Box, others: Box) -> Float[np.ndarray, " *boxes"]:
+    """Intersection over union."""
+    sides = np.minimum(box[..., 2:], others[..., 2:]) - np.maximum(box[..., :2], others[..., :2])
+    shared = sides.clip(0).prod(axis=-1)
+    areas = [(each[..., 2:] - each[..., :2]).prod(axis=-1) for each in (box, others)]
+    return shared / np.maximum(areas[0] + areas[1] - shared, 1e-9)
+
+
+def pixels_within(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
+    """The whole pixels of a box that lie in a picture of this width and height: at least one."""
+    left, top = (min(max(math.floor(box[axis] + 0.5), 0), size[axis] - 1) for axis in (0, 1))
+    right, bottom = (min(math.floor(box[2 + axis] + 0.5), size[axis]) for axis in (0, 1))
+    return left, top, max(right, left + 1), max(bottom, top + 1)
+
+
+def crop(photo: Image.Image, box: Box) -> Image.Image:
+    """The report's crop of a number."""
+    return photo.crop(pixels_within(grow(box, CROP_MARGIN), photo.size))
+
+
+def digit_free_parts(box: Box, size: tuple[int, int]) -> list[tuple[int, int, int, int]]:
+    """What lies left of, right of, above and below a number's crop, where that is 16 pixels or more."""
+    left, top, right, bottom = pixels_within(grow(box, CROP_MARGIN), size)
+    width, height = size
+    parts = [(0, 0, left, height), (right, 0, width, height), (0, 0, width, top), (0, bottom, width, height)]
+    return [part for part in parts if min(part[2] - part[0], part[3] - part[1]) >= 16]

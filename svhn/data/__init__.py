@@ -1,0 +1,1 @@
+"""SVHN format 1: reading it, storing it and splitting it."""

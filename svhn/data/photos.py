@@ -1,0 +1,124 @@
+"""Annotated photos drawn from one or several prepared splits, and the choice of validation photos."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+import numpy as np
+from jaxtyping import Bool, Float, Int
+from PIL import Image
+
+from common import images
+from common.dataset import Dataset, Record, Split
+from common.errors import UserError
+from svhn import boxes
+from svhn.data.sources import OFFICIAL_COUNTS
+
+# The report validates on this many photos for each leading digit.
+VALIDATION_QUOTAS = {"train": 400, "extra": 200}
+
+Rows = Int[np.ndarray, " rows"]
+
+
+class Photo(NamedTuple):
+    name: str
+    content: bytes
+    number: str
+    digit_boxes: Float[np.ndarray, "digits 4"]
+
+    @classmethod
+    def of(cls, record: Record) -> Self:
+        return cls(record["name"], record["image"], record["number"], record["digit_boxes"])
+
+    @property
+    def box(self) -> boxes.Box:
+        return boxes.union(self.digit_boxes)
+
+    def decode(self) -> Image.Image:
+        return images.load(self.content).image
+
+    def crop(self) -> Image.Image:
+        return boxes.crop(self.decode(), self.box)
+
+
+@dataclass(frozen=True)
+class Photos:
+    """Some rows of each of some splits, numbered through."""
+
+    parts: Sequence[tuple[Split, Rows]]
+
+    @classmethod
+    def whole(cls, *splits: Split) -> Self:
+        return cls([(split, np.arange(len(split))) for split in splits])
+
+    def __len__(self) -> int:
+        return sum(len(rows) for _, rows in self.parts)
+
+    def __add__(self, other: "Photos") -> "Photos":
+        return Photos([*self.parts, *other.parts])
+
+    def __getitem__(self, index: int) -> Photo:
+        for split, rows in self.parts:
+            if index < len(rows):
+                return Photo.of(split[rows[index]])
+            index -= len(rows)
+        raise IndexError(index)
+
+    def column(self, field: str) -> list[Any]:
+        columns = [(split.column(field), rows) for split, rows in self.parts]
+        return [values[row] for values, rows in columns for row in rows]
+
+    def arrays(
+        self, key: Any, convert: Callable[[Photo], Mapping[str, Any]]
+    ) -> Callable[[Rows], dict[str, np.ndarray]]:
+        """A function that gathers rows of `convert`'s results, which are kept on disk (see Split.arrays)."""
+        stacks = [split.arrays(key, lambda record: convert(Photo.of(record))) for split, _ in self.parts]
+        part_of = np.repeat(np.arange(len(stacks)), [len(rows) for _, rows in self.parts])
+        row_of = np.concatenate([rows for _, rows in self.parts])
+
+        def gather(indices: Rows) -> dict[str, np.ndarray]:
+            places = list(zip(part_of[indices].tolist(), row_of[indices].tolist(), strict=True))
+            return {name: np.array([stacks[part][name][row] for part, row in places]) for name in stacks[0]}
+
+        return gather
+
+
+def partition(data: Dataset, folds: int, fold: int) -> dict[str, Photos]:
+    """`train` and `validation` out of the source's `train` and `extra`, and `test` if it has that."""
+    parts: dict[str, list[tuple[Split, Rows]]] = {"train": [], "validation": []}
+    for name in filter(data.__contains__, VALIDATION_QUOTAS):
+        numbers = data[name].column("number")
+        held = in_fold(numbers, folds, fold) if folds else by_report_rule(numbers, name)
+        parts["train"].append((data[name], np.flatnonzero(~held)))
+        parts["validation"].append((data[name], np.flatnonzero(held)))
+    splits = {name: Photos(pieces) for name, pieces in parts.items()}
+    if not all(splits.values()):
+        raise UserError(
+            f"The data has {sum(map(len, splits.values()))} photos outside `test`, too few to train and "
+            "validate on. Add a `train` folder or archive."
+        )
+    return splits | ({"test": Photos.whole(data["test"])} if "test" in data else {})
+
+
+def by_report_rule(numbers: Sequence[str], split: str) -> Bool[np.ndarray, " photos"]:
+    """A quota for each leading digit, scaled down with the split, and at most half of that digit's photos."""
+    quota = np.ceil(VALIDATION_QUOTAS[split] * min(len(numbers) / OFFICIAL_COUNTS[split], 1))
+    order, leading = _by_leading_digit(numbers)
+    rank = np.arange(len(order)) - np.searchsorted(leading, leading)
+    held = np.zeros(len(order), bool)
+    held[order] = rank < np.minimum(quota, np.bincount(leading)[leading] // 2)
+    held[order[0]] |= not held.any()
+    return held
+
+
+def in_fold(numbers: Sequence[str], folds: int, fold: int) -> Bool[np.ndarray, " photos"]:
+    """Folds of equal size, with the leading digits spread evenly over them."""
+    order, _ = _by_leading_digit(numbers)
+    return np.isin(np.arange(len(order)), order[fold::folds])
+
+
+def _by_leading_digit(numbers: Sequence[str]) -> tuple[Rows, Rows]:
+    """The rows sorted by leading digit, and that digit. Ties are shuffled, but alike for every run."""
+    leading = np.array([int(number[0]) for number in numbers])
+    order = np.lexsort([np.random.default_rng(0).permutation(len(numbers)), leading])
+    return order, leading[order]

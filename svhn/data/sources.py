@@ -1,0 +1,113 @@
+"""From a source's name or path to a prepared data set."""
+
+from collections.abc import Iterator, Mapping
+from pathlib import Path, PurePosixPath
+
+import numpy as np
+
+from common import dataset, images
+from common.dataset import Dataset, Example, Field, Skipped, Tensor
+from common.download import Remote
+from common.errors import UserError
+from common.files import Files
+from common.parallel import thread_map
+from common.progress import bar
+from svhn.data.digit_struct import Annotation, read_digit_struct
+from svhn.synthetic.numbers import house_number
+
+FIELDS: Mapping[str, Field] = {
+    "name": "text",
+    "image": "image",
+    "number": "text",
+    "digit_boxes": Tensor((None, 4), np.float32),
+    "moments": Tensor((4,), np.float64),  # height, width, and the mean of the pixels and of their squares
+}
+# No checksums are published, so a download is verified by its number of photos. The sizes are estimates.
+OFFICIAL_COUNTS = {"train": 33_402, "test": 13_068, "extra": 202_353}
+OFFICIAL_MEGABYTES = {"train": 404, "test": 277, "extra": 1955}
+OFFICIAL_URL = "http://ufldl.stanford.edu/housenumbers"
+# Raise it when the generator's pictures change, so that the cached ones are made again.
+GENERATOR_VERSION = 1
+
+
+def prepare(source: str, extra: bool, demo_size: int) -> Dataset:
+    """The splits that the source has, of `train`, `extra` and `test`."""
+    if source == "demo":
+        return _generated("svhn_demo", {"train": demo_size, "test": max(demo_size // 5, 1)})
+    wanted = [split for split in OFFICIAL_COUNTS if extra or split != "extra"]
+    if source == "svhn":
+        remotes = [Remote(f"{OFFICIAL_URL}/{s}.tar.gz", OFFICIAL_MEGABYTES[s] * 10**6) for s in wanted]
+        files, counts = Files.remote(source, remotes), OFFICIAL_COUNTS
+    else:
+        files, counts = Files.local(source), {}
+    with files:
+        return dataset.prepare("svhn", [files.signature, extra], FIELDS, lambda: _read(files, wanted, counts))
+
+
+def synthetic(count: int) -> dataset.Split:
+    """Generated photos to train on. None of them is in the `demo` source."""
+    return _generated("svhn_synthetic", {"synthetic": count})["synthetic"]
+
+
+def _generated(name: str, sizes: Mapping[str, int]) -> Dataset:
+    def generate() -> Iterator[Example]:
+        for split, size in sizes.items():
+            for index in bar(range(size), f"Drawing {split} numbers"):
+                photo, number, digit_boxes = house_number(np.random.default_rng([index, *split.encode()]))
+                content = images.encode(photo, "JPEG", quality=90)
+                yield Example(split, _record(Annotation(f"{split}/{index}", number, digit_boxes), content))
+
+    return dataset.prepare(name, [GENERATOR_VERSION, sizes], FIELDS, generate)
+
+
+def _read(files: Files, wanted: list[str], counts: Mapping[str, int]) -> Iterator[Example | Skipped]:
+    paths = files.paths()
+    found: dict[str, PurePosixPath] = {}
+    for path in paths:
+        if path.name == "digitStruct.mat":
+            split = path.parent.name if path.parent.name in OFFICIAL_COUNTS else "train"
+            if found.setdefault(split, path) != path:
+                raise UserError(f"{found[split]} and {path} both give {split}. Point at a folder with one.")
+    if not found.keys() & wanted:
+        raise UserError(
+            f"{files.label} has no digitStruct.mat. Give SVHN in format 1: train.tar.gz and test.tar.gz, "
+            "or the folders that they unpack to."
+        )
+    for split in filter(found.__contains__, wanted):
+        path = found[split]
+        annotations = read_digit_struct(Path(path), None if Path(path).is_file() else files.read(str(path)))
+        present = {p.name for p in paths if p.parent == path.parent and p.suffix.lower() in images.SUFFIXES}
+        if split in counts and not len(annotations) == len(present) == counts[split]:
+            raise UserError(
+                f"The downloaded {split}.tar.gz should have {counts[split]:,} photos, not {len(present):,} "
+                f"with {len(annotations):,} annotations. Delete it from {path.parent.parent} and run again."
+            )
+        yield from _read_split(files, split, path.parent, annotations, present)
+
+
+def _read_split(
+    files: Files, split: str, folder: PurePosixPath, annotations: list[Annotation], present: set[str]
+) -> Iterator[Example | Skipped]:
+    def read(annotation: Annotation) -> Example | Skipped:
+        name = f"{split}/{annotation.name}"
+        if annotation.name not in present:
+            return Skipped(f"{name} is annotated but missing")
+        corners = annotation.digit_boxes
+        if not (np.isfinite(corners).all() and (corners[:, 2:].max(0) > corners[:, :2].min(0)).all()):
+            return Skipped(f"{name} has an empty box")
+        content = files.read(str(folder / annotation.name))
+        try:
+            return Example(split, _record(annotation._replace(name=name), content))
+        except UserError as error:
+            return Skipped(str(error).removesuffix("."))
+
+    yield from bar(thread_map(read, annotations), f"Preparing {split}", total=len(annotations))
+    for name in sorted(present - {annotation.name for annotation in annotations}):
+        yield Skipped(f"{split}/{name} has no annotation")
+
+
+def _record(annotation: Annotation, content: bytes) -> dataset.Record:
+    photo = images.load(content, name=annotation.name).image
+    counts, levels = np.reshape(photo.histogram(), (3, 256)).sum(axis=0), np.arange(256)
+    moments = [photo.height, photo.width, *(np.average(levels**n, weights=counts) for n in (1, 2))]
+    return annotation._asdict() | {"image": content, "moments": np.array(moments)}

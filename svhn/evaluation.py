@@ -1,0 +1,53 @@
+"""Reading annotated photos the way `predict` reads pictures, and scoring the result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from common.parallel import chunks, thread_map
+from common.progress import bar
+from common.run import Metrics, Variables
+from svhn import calibration, metrics
+from svhn.data.photos import Photos
+from svhn.readers.base import Reader, Reading
+
+UNCALIBRATED = (0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    photos: Photos
+    readings: Sequence[Reading]
+    max_digits: int
+    weights: Sequence[float] = UNCALIBRATED
+
+    @cached_property
+    def truths(self) -> list[str]:
+        return self.photos.column("number")
+
+    @cached_property
+    def correct(self) -> metrics.Hits:
+        return metrics.hits(self.truths, [reading.number for reading in self.readings], self.max_digits)
+
+    @cached_property
+    def confidences(self) -> metrics.Confidences:
+        return np.array([calibration.confidence(self.weights, each.evidence) for each in self.readings])
+
+    def scores(self) -> Metrics:
+        numbers = [reading.number for reading in self.readings]
+        return metrics.score(self.truths, numbers, self.confidences, self.max_digits)
+
+
+def read_all(reader: Reader, variables: Variables, photos: Photos) -> list[Reading]:
+    """A crop model gets the report's crop of each photo. The photo model gets the file, and never a box."""
+
+    def prepare(row: int) -> object:
+        photo = photos[row]
+        return reader.prepare(photo.crop() if reader.takes_crops else photo.content)
+
+    inputs = bar(thread_map(prepare, range(len(photos))), "Reading", total=len(photos), leave=False)
+    return [
+        reading for chunk in chunks(inputs, reader.batch_size) for reading in reader.read(variables, chunk)
+    ]

@@ -1,0 +1,1 @@
+"""The networks. They see arrays and plain arguments only."""

@@ -1,0 +1,25 @@
+"""What the column reader and the detector are both made of."""
+
+import flax.linen as nn
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+from jaxtyping import Array, Float
+
+from common.layers import BatchNorm, Conv
+
+
+class ConvUnit(nn.Module):
+    """Convolution, batch norm and ReLU."""
+
+    features: int
+    kernel: int = 3
+    stride: int = 1
+    train: bool = False
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(
+        self, x: Float[Array, "batch height width channels"]
+    ) -> Float[Array, "batch rows columns features"]:
+        x = Conv(self.features, self.kernel, self.stride, use_bias=False, dtype=self.dtype)(x)
+        return nn.relu(BatchNorm(use_running_average=not self.train, momentum=0.9, dtype=self.dtype)(x))

@@ -1,0 +1,13 @@
+"""Reads the house number in each picture.
+
+A run of svhn_photo.py searches the whole photo. The other runs take the picture as the number's crop.
+"""
+
+from common import cli
+
+if __name__ == "__main__":
+    cli.predict(
+        "svhn",
+        __doc__,
+        min_confidence={"type": float, "default": 0.0, "help": "withhold less confident readings (0 to 1)"},
+    )

@@ -1,0 +1,52 @@
+"""What every reader gives, and what the two readers of columns share."""
+
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, Protocol
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+
+from common.images import Source
+from common.inference import apply_padded
+from common.run import Variables
+
+
+class Reading(NamedTuple):
+    number: str  # empty if there is none; ends in decoding.TOO_LONG if it is past the limit
+    evidence: tuple[float, ...]  # log-odds, from which calibration makes the confidence; empty if none
+    box: tuple[float, ...] | None = None
+
+
+class Reader(Protocol):
+    network: nn.Module
+    takes_crops: bool
+    batch_size: int
+
+    def prepare(self, image: Source) -> Any: ...
+
+    def read(self, variables: Variables, inputs: Sequence[Any]) -> list[Reading]: ...
+
+
+def log_odds(probability: float) -> float:
+    probability = min(max(probability, 1e-5), 1 - 1e-5)
+    return float(np.log(probability / (1 - probability)))
+
+
+def in_batches(function: Callable[[Array], Any], rows: Sequence[np.ndarray], size: int) -> Any:
+    """`function` of all rows. Every call has one shape, so it is compiled once."""
+    batches = (np.stack(rows[start : start + size]) for start in range(0, len(rows), size))
+    outputs = [apply_padded(function, batch, size) for batch in batches]
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *outputs)
+
+
+def read_views(
+    network: nn.Module, variables: Variables, crops: UInt8[Array, "batch height width 3"]
+) -> Float[Array, "batch views columns 11"]:
+    """The columns' probabilities for the crop, for its negative half a column to one side, and vice versa."""
+    padded = jnp.pad(crops.astype(jnp.float32), ((0, 0), (1, 1), (2, 2), (0, 0)), mode="edge")
+    views = jnp.stack([padded[:, 1:-1, 2:-2], 255 - padded[:, 2:, 4:], 255 - padded[:, :-2, 1:-3]], axis=1)
+    logits: Any = network.apply(variables, views.reshape(-1, *crops.shape[1:]))
+    return nn.softmax(logits).reshape(*views.shape[:2], *logits.shape[1:])

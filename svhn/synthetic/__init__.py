@@ -1,0 +1,1 @@
+"""Seeded pictures of house numbers and of scenery without any."""

@@ -1,0 +1,1 @@
+"""Batches and losses, for each kind of model."""
