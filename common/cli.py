@@ -53,8 +53,9 @@ def print_json(value: Any) -> None:
 
 def start_jax() -> None:
     """Keeps compiled code between commands, and names the devices."""
-    from common import cache
+    from common import allocator, cache
 
+    allocator.reuse_freed_memory()
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache.root() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     from common import devices
