@@ -175,13 +175,13 @@ class Decoder(nn.Module):
 
     def step(self, memory: Memory, state: CellState, reading: Reading) -> tuple[CellState, Output]:
         drive, context, weights = reading.input, None, None
-        if self.attention != "none":
+        if reading.query is not None:
             query = reading.query + self.hidden_query(state.hidden, memory)
         if memory.channels is not None:
             # The report's a = softmax(W [e; h]) and input W' [e; a * f], with W and W' split by their inputs.
             drive = self.input_gates(drive + self.channel_mix(nn.softmax(query) * memory.channels))
         elif memory.regions is not None:
-            weights = nn.softmax((jnp.tanh(memory.keys + query[:, None]) * self.region_score).sum(-1))
+            weights = nn.softmax((jnp.tanh(query[:, None] + memory.keys) * self.region_score).sum(-1))
             context = jnp.einsum("br,bre->be", weights, memory.regions)
             drive += self.context_gates(context)
         if memory.drive is not None:

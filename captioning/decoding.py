@@ -1,6 +1,8 @@
 """Writing captions, a word at a time: greedily, or by sampling for self-critical training."""
 
-from typing import NamedTuple
+from collections.abc import Callable
+from functools import partial
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -43,14 +45,15 @@ def generate(
     samples: int = 1,
 ) -> Captions:
     """The most probable word at each step or, given a key, `samples` random captions for each picture."""
-    memory, state = repeat(decoder.apply(variables, features, method="start"), samples)
+    apply: Callable[..., Any] = partial(decoder.apply, variables)
+    memory, state = repeat(apply(features, method="start"), samples)
     batch, steps = len(state.hidden), max_words + 1  # the last step only tells whether the sentence ends
     regions = 0 if memory.regions is None else memory.regions.shape[1]
 
     def advance(carry: _Carry) -> _Carry:
-        reading = decoder.apply(variables, memory, carry.previous, method="read")
-        state, output = decoder.apply(variables, memory, carry.state, reading, method="step")
-        logits = allowed(decoder.apply(variables, memory, output, method="logits"), carry.position)
+        reading = apply(memory, carry.previous, method="read")
+        state, output = apply(memory, carry.state, reading, method="step")
+        logits = allowed(apply(memory, output, method="logits"), carry.position)
         if key is None:
             word = logits.argmax(-1)
         else:

@@ -25,7 +25,7 @@ class Extractor:
     dtype: Any
 
     def __call__(self, params: Any, pixels: UInt8[Array, "batch crop crop 3"]) -> Features:
-        pooled, grid = self.spec.module(self.dtype).apply({"params": params}, pixels)
+        pooled, grid = self.spec.module(self.dtype).bind({"params": params})(pixels)
         return {"pooled": pooled, "grid": _pool(grid, self.grid)} if self.grid else {"pooled": pooled}
 
     @partial(jax.jit, static_argnums=0)

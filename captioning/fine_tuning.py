@@ -26,8 +26,7 @@ ARCHITECTURE = (
 
 def adopt_architecture(config: ConfigDict, parent: Run) -> None:
     changed = [key for key in ARCHITECTURE if config[key] != parent.config[key]]
-    for key in changed:
-        config[key] = parent.config[key]
+    config.update_from_flattened_dict({key: parent.config[key] for key in changed})
     if changed:
         log.info("Taken from %s: %s", parent.folder, ", ".join(f"{key}={config[key]}" for key in changed))
 

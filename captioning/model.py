@@ -42,10 +42,11 @@ class Model:
         key: PRNGKeyArray | None,
     ) -> tuple[Float[Array, "steps captions vocabulary"], Variables]:
         """With a key, in training mode. Also returns the batch statistics."""
-        features, train = self.features(variables, inputs), key is not None
-        return self.decoder.apply(
-            variables, features, targets, train, rngs={"dropout": key} if train else {}, mutable="batch_stats"
+        features, rngs = self.features(variables, inputs), {} if key is None else {"dropout": key}
+        logits, updates = self.decoder.apply(
+            variables, features, targets, bool(rngs), rngs=rngs, mutable="batch_stats"
         )
+        return logits, dict(updates)
 
     @partial(jax.jit, static_argnames=("self", "samples"))
     def generate(

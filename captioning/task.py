@@ -66,7 +66,7 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
     with runs.start(config, workdir, fingerprints) as run:
         saved.write(run, corpus.vocabulary, frozen, seen)
         job = training.build_job(
-            config, data, corpus, model, encoder_params, frozen, parent and parent.variables
+            config, data, corpus, model, encoder_params, frozen, parent.variables if parent else None
         )
         variables = loop.fit(job, run)
         results = {}

@@ -14,7 +14,7 @@ def squash(source: images.Source, side: int, spec: EncoderSpec) -> images.Pictur
 
 
 def pixels(source: images.Source, side: int, spec: EncoderSpec) -> UInt8[np.ndarray, "side side 3"]:
-    """At the side `spec.crop`, this is the plain view: the whole picture, as evaluation and prediction see it."""
+    """At the side `spec.crop`, this is the plain view, which evaluation and prediction use."""
     return np.asarray(squash(source, side, spec).image)
 
 

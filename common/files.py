@@ -15,7 +15,7 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
-from typing import Self
+from typing import BinaryIO, Self
 
 from common import cache, download
 from common.errors import UserError
@@ -147,7 +147,7 @@ def _zip_members(path: Path, stack: ExitStack) -> Iterator[tuple[str, Reader]]:
 
 
 def _tar_members(path: Path, stack: ExitStack) -> Iterator[tuple[str, Reader]]:
-    file = stack.enter_context(path.open("rb"))
+    file: BinaryIO = stack.enter_context(path.open("rb"))
     if path.suffix.lower() != ".tar":
         # Gzip cannot seek, so it is decompressed once into a file that has no name.
         log.info("Decompressing %s", path)

@@ -100,7 +100,7 @@ def _curves(rows: Sequence[Mapping[str, Any]]) -> list[Plot]:
 
 def _cell(value: Any) -> str:
     if isinstance(value, float | np.floating):
-        return f"{value:.4f}" if value == 0 or 1e-3 <= abs(value) < 1e3 else f"{value:.6g}"
+        return f"{value:.4f}" if value == 0 or 1e-3 <= abs(float(value)) < 1e3 else f"{value:.6g}"
     return "-" if value is None else str(value)
 
 

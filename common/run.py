@@ -78,7 +78,7 @@ class Run:
         return subfolder
 
     def check_data(self, fingerprint: str) -> None:
-        """For evaluating on the run's own data: changed files could put training pictures in another split."""
+        """Changed files could put training pictures in another split of what passes for the run's data."""
         if fingerprint != self.manifest["fingerprints"]["data"]:
             source = self.config.data.source
             raise UserError(

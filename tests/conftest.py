@@ -1,7 +1,11 @@
 import os
+import subprocess
+import sys
 from pathlib import Path
 
 import pytest
+
+ROOT = Path(__file__).parent.parent
 
 
 @pytest.fixture(scope="session")
@@ -9,4 +13,46 @@ def real_data():
     folder = os.environ.get("OPTOTYPE_TEST_DATA")
     if not folder or not Path(folder).is_dir():
         pytest.skip("needs real data: set OPTOTYPE_TEST_DATA to a folder with coco/, flickr8k/, mnist/, ...")
-    return Path(folder)
+    return Path(folder).absolute()
+
+
+@pytest.fixture(scope="session", autouse=True)
+def session_cache(tmp_path_factory):
+    """Keeps the tests out of the user's cache, but lets them use the model hub's downloads in it."""
+    user_cache = Path(os.environ.get("XDG_CACHE_HOME") or Path.home() / ".cache")
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("HF_HOME", os.environ.get("HF_HOME") or str(user_cache / "huggingface"))
+        patch.setenv("MPLCONFIGDIR", os.environ.get("MPLCONFIGDIR") or str(user_cache / "matplotlib"))
+        patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture
+def empty_cache(tmp_path_factory, monkeypatch):
+    folder = tmp_path_factory.mktemp("empty_cache")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(folder))
+    return folder / "optotype"
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Runs `python -m ARGUMENTS` as a user would. With `wait=False`, returns the live process."""
+
+    def run(*arguments, wait=True, cwd=ROOT, **environment):
+        path = os.pathsep.join(filter(None, [str(ROOT), environment.pop("PYTHONPATH", None)]))
+        options = {"cwd": cwd, "env": os.environ | environment | {"PYTHONPATH": path}, "text": True}
+        words = [sys.executable, "-m", *map(str, arguments)]
+        if wait:
+            return subprocess.run(words, capture_output=True, timeout=600, **options)
+        return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
+
+    return run
+
+
+@pytest.fixture
+def server():
+    """A file server on loopback that honours ranges. Tests fill `files`, and may set `cut_after`."""
+    from tests.file_server import serve
+
+    with serve() as running:
+        yield running

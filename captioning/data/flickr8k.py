@@ -23,7 +23,7 @@ SPLIT_LISTS = {
 
 
 def read(files: Files) -> list[Photo]:
-    captions = defaultdict(list)
+    captions: dict[str, list[str]] = defaultdict(list)
     for number, line in enumerate(_lines(files, CAPTIONS), 1):
         label, *caption = line.split(maxsplit=1) or [""]
         if label and "#" not in label:

@@ -1,0 +1,30 @@
+PYTHON ?= python3
+VENV ?= .venv
+BIN := $(VENV)/bin
+READY := $(VENV)/.installed
+
+.PHONY: demo test lock
+
+demo: $(READY)
+	$(BIN)/python -m captioning.train --config=configs/demo.py --workdir=runs/demo
+	$(BIN)/python -m captioning.data.scenes runs/demo/new_scenes
+	@echo "Scenes that the model has never seen. Each file is named after its true caption:"
+	@cd runs/demo/new_scenes && PYTHONPATH="$(CURDIR)" "$(abspath $(BIN))/python" -m captioning.predict --workdir=.. .
+
+test: $(READY)
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+
+$(READY): requirements.txt
+	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "optotype needs Python 3.11 or later: try make PYTHON=python3.12")'
+	$(PYTHON) -m venv $(VENV)
+	$(BIN)/python -m pip install --quiet --requirement requirements.txt
+	touch $@
+
+# Needs uv. The lock covers every supported Python, with markers where versions differ.
+lock:
+	uv pip compile --quiet --universal --python-version=3.11 --extra=dev --no-annotate \
+		--custom-compile-command="make lock" pyproject.toml --output-file=requirements.txt

@@ -1,0 +1,96 @@
+import struct
+import zlib
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from common import images
+from common.errors import UserError
+
+COLOURS = np.array(
+    [[(200, 30, 30), (30, 200, 30), (30, 30, 200)], [(0, 0, 0), (255, 255, 255), (90, 90, 90)]]
+)
+CLEAN = Image.fromarray(COLOURS.repeat(32, 0).repeat(32, 1).astype(np.uint8))
+
+
+def difference(picture, expected):
+    return np.abs(np.asarray(picture.image, float) - np.asarray(expected.convert("RGB"))).mean()
+
+
+def cleared_white():
+    pixels = np.array(CLEAN.convert("RGBA"))
+    pixels[(pixels == 255).all(-1)] = 0
+    return Image.fromarray(pixels)
+
+
+@pytest.mark.parametrize(
+    ("image", "image_format", "tolerance"),
+    [
+        (CLEAN.quantize(), "PNG", 0),
+        (CLEAN.quantize(), "GIF", 0),
+        (cleared_white(), "PNG", 0),
+        (CLEAN.convert("CMYK"), "JPEG", 2),
+        (CLEAN, "WEBP", 3),
+        (CLEAN, "HEIF", 3),
+    ],
+)
+def test_other_forms_give_the_clean_picture(tmp_path, image, image_format, tolerance):
+    images.load(CLEAN)  # registers HEIF
+    image.save(tmp_path / "misnamed.JPG", image_format, quality=95)
+    assert difference(images.load(tmp_path / "misnamed.JPG"), CLEAN) <= tolerance
+
+
+@pytest.mark.parametrize("image_format", ["PNG", "TIFF", "PPM"])
+def test_16_bit_grey(image_format):
+    deep = np.asarray(CLEAN.convert("L")).astype(np.uint16) * 257
+    assert difference(images.load(images.encode(deep, image_format)), CLEAN.convert("L")) == 0
+
+
+@pytest.mark.parametrize("image_format", ["JPEG", "PNG", "TIFF", "WEBP", "HEIF"])
+def test_rotation_is_applied(image_format):
+    images.load(CLEAN)
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    turned = CLEAN.transpose(Image.Transpose.ROTATE_90)
+    options = {} if image_format == "TIFF" else {"quality": 95}
+    picture = images.load(images.encode(turned, image_format, exif=exif.tobytes(), **options))
+    assert picture.full_size == CLEAN.size
+    assert difference(picture, CLEAN) < 3
+
+
+def test_a_large_jpeg_is_reduced_but_keeps_its_size():
+    picture = images.load(images.encode(CLEAN.resize((1920, 1280)), "JPEG"), at_least=300)
+    assert (picture.image.size, picture.full_size) == ((480, 320), (1920, 1280))
+
+
+def test_white_ink_on_a_clear_sheet_stays_visible():
+    pixels = np.full((8, 8, 4), 255, np.uint8)
+    pixels[:4, :, 3] = 0
+    assert images.load(pixels).image.convert("L").getextrema() == (0, 255)
+
+
+@pytest.mark.parametrize("side", [16_000, 60_000])
+def test_too_many_pixels_are_refused_from_the_header(side):
+    png = bytearray(images.encode(CLEAN))
+    png[16:24] = struct.pack(">II", side, side)
+    png[29:33] = struct.pack(">I", zlib.crc32(png[12:29]))
+    with pytest.raises(UserError, match="250 megapixels"):
+        images.load(bytes(png))
+
+
+@pytest.mark.parametrize(
+    ("source", "message"),
+    [
+        (b"", "empty"),
+        (images.encode(CLEAN, "JPEG")[:-20], "truncated"),
+        ("absent.jpg", "absent.jpg cannot be read: No such file"),
+        (np.zeros((8, 8, 3)), "uint8"),
+        (np.zeros((3, 8, 8), np.uint8), "shape"),
+        (7, "not int"),
+    ],
+    ids=range(6),
+)
+def test_bad_input_is_explained(source, message):
+    with pytest.raises(UserError, match=message):
+        images.load(source)

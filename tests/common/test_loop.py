@@ -1,0 +1,148 @@
+"""The real loop and run folder, on a noisy linear regression."""
+
+import json
+import os
+import signal
+
+import jax
+import numpy as np
+import pytest
+
+from common import history, loop, optimizers
+from common import run as runs
+from common.batches import Plan
+from common.checkpoints import Checkpoints
+from common.config import add_training, base_config
+from common.errors import UserError
+from common.step import Aux
+
+X = np.random.default_rng(0).normal(size=(64, 3)).astype(np.float32)
+TRUTH = np.array([1.0, -2.0, 0.5], np.float32)
+
+
+class Crash(Exception):
+    pass
+
+
+def toy_config(**changes):
+    config = base_config("toy", "demo")
+    add_training(config, batch_size=16, epochs=3, learning_rate=0.2, schedule="cosine")
+    config.average_decay = 0.5
+    config.log.update(checkpoint_steps=6, every_steps=2)
+    config.update(changes)
+    return config
+
+
+def loss(variables, batch, key):
+    noise = 0.01 * jax.random.normal(key, (len(batch),))
+    error = ((batch @ (variables["params"]["w"] - TRUTH) + noise) ** 2).mean()
+    return error, Aux({}, {"stats": {"calls": variables["stats"]["calls"] + 1}})
+
+
+def fit(folder, config=None, hook=lambda phase, step, batch: batch, scores=None):
+    config = config or toy_config()
+    plan = Plan(len(X), config.batch_size, config.seed)
+    steps = plan.steps(config.epochs)
+    phases = [
+        loop.Phase(
+            loss,
+            optimizers.build(config.optimizer, steps),
+            plan,
+            steps,
+            lambda step: X[plan.rows(step)],
+            name,
+            prepare=lambda _, batch, step, name=name: hook(name, step, batch),
+        )
+        for name in ("first", "second")
+    ]
+    job = loop.Job(
+        lambda key: {"params": {"w": jax.random.normal(key, (3,))}, "stats": {"calls": np.float32(0)}},
+        phases,
+        lambda model: {"fit": next(scores) if scores else -float(abs(model["params"]["w"] - TRUTH).sum())},
+        "fit",
+    )
+    with runs.start(config, folder, {"data": "toy"}) as run:
+        return jax.device_get(loop.fit(job, run)), run
+
+
+def losses(run):
+    return [(row["step"], row["loss"]) for row in history.read(run) if row["split"] == "train"]
+
+
+@pytest.fixture(scope="module")
+def unbroken(tmp_path_factory):
+    return fit(tmp_path_factory.mktemp("unbroken"))
+
+
+def test_it_learns_and_the_seed_matters(unbroken, tmp_path):
+    np.testing.assert_allclose(unbroken[0]["params"]["w"], TRUTH, atol=0.3)
+    assert (fit(tmp_path, toy_config(seed=1))[0]["params"]["w"] != unbroken[0]["params"]["w"]).all()
+
+
+@pytest.mark.parametrize("moment", [("first", 5), ("first", 9), ("second", 0), ("second", 9)])
+def test_a_crashed_run_resumes_exactly(unbroken, tmp_path, moment):
+    def crash(phase, step, batch):
+        if (phase, step) == moment:
+            raise Crash
+        return batch
+
+    with pytest.raises(Crash):
+        fit(tmp_path, hook=crash)
+    model, run = fit(tmp_path)
+    np.testing.assert_equal(model, unbroken[0])
+    assert losses(run) == losses(unbroken[1])
+
+
+def test_sigterm_saves_at_once(unbroken, tmp_path):
+    def terminate(phase, step, batch):
+        if step == 2:
+            os.kill(os.getpid(), signal.SIGTERM)
+        return batch
+
+    with pytest.raises(SystemExit, match="143"):
+        fit(tmp_path, hook=terminate)
+    assert Checkpoints(tmp_path / "checkpoints").latest_step() == 3
+    np.testing.assert_equal(fit(tmp_path)[0], unbroken[0])
+
+
+def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(unbroken, tmp_path):
+    with pytest.raises(UserError, match=r"not finite at step 11\. The checkpoint of step 6 is kept"):
+        fit(tmp_path, hook=lambda phase, step, batch: batch * np.nan if step == 10 else batch)
+    np.testing.assert_equal(fit(tmp_path)[0], unbroken[0])
+
+
+def test_the_best_model_is_kept_and_not_the_last(tmp_path):
+    model, run = fit(tmp_path, scores=iter([1, 5, 2, 3, 4, 0]))
+    assert run.notes() == {"step": 8, "score": 5}
+    assert 6 < model["stats"]["calls"] <= 8
+
+
+def test_another_experiment_is_refused_with_the_difference(unbroken):
+    folder = unbroken[1].folder
+    with pytest.raises(UserError, match=r"config\.seed was 0 and is now 1"):
+        fit(folder, toy_config(seed=1))
+    with (
+        pytest.raises(UserError, match="fingerprint of the data"),
+        runs.start(toy_config(), folder, {"data": "x"}),
+    ):
+        pass
+    assert json.loads((folder / "config.json").read_text())["seed"] == 0
+
+
+def test_the_default_folder_follows_the_result_and_not_the_logging(tmp_path, monkeypatch):
+    def folder(data="toy", **changes):
+        with runs.start(toy_config(**changes), None, {"data": data}) as run:
+            return run.folder
+
+    monkeypatch.chdir(tmp_path)
+    assert folder() == folder(log={"every_steps": 9}) == folder(data="toy", name="toy")
+    assert len({folder(), folder(seed=1), folder(data="other")}) == 3
+
+
+def test_a_busy_or_foreign_folder_is_refused(tmp_path):
+    with runs.start(toy_config(), tmp_path / "run", {}), pytest.raises(UserError, match="Another process"):
+        fit(tmp_path / "run")
+    (tmp_path / "manifest.json").write_text("{}")
+    with pytest.raises(UserError, match="something other than a run"):
+        fit(tmp_path)
+    assert (tmp_path / "manifest.json").read_text() == "{}"

@@ -1,0 +1,58 @@
+import csv
+import io
+from pathlib import Path
+
+import numpy as np
+import pytest
+from PIL import Image
+
+from common import images, report, rows
+from common.errors import UserError
+from common.predictor import Predictor
+
+
+class Widths(Predictor):
+    columns, batch_size = ("width",), 2
+
+    def prepare(self, image):
+        return images.load(image).full_size[0]
+
+    def predict_prepared(self, inputs):
+        return [{"width": width} for width in inputs]
+
+
+def test_bad_files_get_errors_and_names_stay_text(tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    Path("deep").mkdir()
+    for name, width in {"=1+1.png": 5, "deep/c.PNG": 6, "z.png": 7}.items():
+        Image.new("L", (width, 3)).save(name, "PNG")
+    for name in ("a.jpg", "b.jpg", "._z.png", ".DS_Store", "notes.txt"):
+        Path(name).touch()
+    assert rows.print_predictions(Widths(), rows.find_pictures([Path()]), "csv") == 2
+    printed = [
+        (r["file"], r["width"], r["error"][:5]) for r in csv.DictReader(io.StringIO(capsys.readouterr().out))
+    ]
+    assert printed == [
+        ("'=1+1.png", "5", ""),
+        ("a.jpg", "", "a.jpg"),
+        ("b.jpg", "", "b.jpg"),
+        ("deep/c.PNG", "6", ""),
+        ("z.png", "7", ""),
+    ]
+
+
+@pytest.mark.parametrize(("shape", "count"), [((9, 8), 1), ((9, 8, 3), 1), ((3, 9, 8), 3), ((5, 9, 8, 3), 5)])
+def test_one_array_is_a_picture_or_a_batch(shape, count):
+    assert Widths().predict(np.zeros(shape, np.uint8)) == [{"width": 8}] * count
+
+
+def test_the_library_raises_for_a_bad_picture():
+    with pytest.raises(UserError, match=r"absent\.png"):
+        Widths().predict(["absent.png"])
+
+
+def test_text_stays_text_in_a_report():
+    text = "<script>alert(1)</script>"
+    gallery = report.Gallery(text, [(np.zeros((4, 4), np.uint8), [text])])
+    page = report.render(text, [report.Table("t", [text], [[text]]), gallery], text)
+    assert "<script" not in page and page.count("&lt;script") == 7
