@@ -3,9 +3,16 @@ import subprocess
 import sys
 from pathlib import Path
 
+import jax
 import pytest
 
+from common import allocator, cache
+
 ROOT = Path(__file__).parent.parent
+
+
+def pytest_configure():
+    allocator.reuse_freed_memory()
 
 
 @pytest.fixture(scope="session")
@@ -24,6 +31,9 @@ def session_cache(tmp_path_factory):
         patch.setenv("HF_HOME", os.environ.get("HF_HOME") or str(user_cache / "huggingface"))
         patch.setenv("MPLCONFIGDIR", os.environ.get("MPLCONFIGDIR") or str(user_cache / "matplotlib"))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
+        # The commands' own folder, so that a test and its subprocesses compile each step once.
+        jax.config.update("jax_compilation_cache_dir", str(cache.root() / "compiled"))
+        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         yield
 
 

@@ -1,0 +1,33 @@
+import numpy as np
+import pytest
+
+from captioning import checks, corpus
+from captioning.self_critical import Reward
+from captioning.vocabulary import END, PAD
+
+
+def test_the_shares_of_suspect_captions():
+    captions = [text.split() for text in ("a dog", "a dog", "a cat on a", "a man with")]
+    found = checks.caption_checks(captions, np.array([1, 1, 1, 0], bool), corpus.hash_captions(captions[2:3]))
+    assert found == {"distinct": 0.75, "copied": 0.25, "cut_off": 0.25, "dangling": 0.5}
+
+
+def test_shuffling_leaves_no_picture_its_own_caption():
+    captions = ["dog runs", "cat sits", "man walks"]
+    assert checks.shuffled_cider(captions, [[caption] for caption in captions]) == 0
+
+
+def test_the_bootstrap_interval_matches_the_normal_one():
+    scores = np.random.default_rng(0).exponential(size=1000)
+    error = 1.96 * scores.std() / np.sqrt(1000)
+    assert checks.bootstrap_interval(scores) == pytest.approx(
+        (scores.mean() - error, scores.mean() + error), abs=0.006
+    )
+
+
+def test_the_reward_counts_the_end():
+    built = corpus.build([["a dog plays with a ball"], ["a cat sits"], ["two men run"]], 1, 20)
+    whole = built.tokens[0]
+    tokens = np.stack([whole, np.where(whole == END, PAD, whole)])
+    ended, cut_off = Reward(built)(np.array([0]), tokens[None])[0]
+    assert ended == pytest.approx(10) and cut_off < ended

@@ -1,0 +1,210 @@
+"""Whole runs, through the interfaces that users call. They share one trained model, so they share a file."""
+
+import json
+import shutil
+import signal
+import time
+
+import numpy as np
+import pytest
+import safetensors.numpy
+from PIL import Image
+
+import captioning
+from captioning import feature_cache, saved, task
+from captioning.config import default_config
+from captioning.data import scenes, sources
+from captioning.feature_cache import CachedView
+from captioning.score import score_files
+from common import history
+from common.errors import UserError
+from common.run import open_run
+
+
+def weights(folder):
+    return safetensors.numpy.load_file(folder / "model.safetensors")
+
+
+def read_json(path):
+    return json.loads(path.read_text())
+
+
+@pytest.fixture(scope="module")
+def photos(write_flickr8k, tmp_path_factory):
+    """Scenes in which a circle has a name that the demo model does not know."""
+    folder = tmp_path_factory.mktemp("photos")
+    return write_flickr8k(
+        folder, lambda scene: scene.caption.replace("circle", "ball"), train=40, dev=9, test=21
+    )
+
+
+@pytest.fixture(scope="module")
+def fine_tuning(demo_run, photos):
+    """Both phases on cached features, with dropout and averaged weights."""
+    return {
+        "init_from": demo_run,
+        "data__source": photos,
+        "encoder__train": False,
+        "model__dropout": 0.1,
+        "average_decay": 0.8,
+        "batch_size": 8,
+        "epochs": 16,
+        "self_critical__epochs": 4,
+        "self_critical__batch_size": 8,
+        "log__checkpoint_steps": 30,
+    }
+
+
+@pytest.fixture(scope="module")
+def tuned_run(train, fine_tuning, tmp_path_factory):
+    folder = tmp_path_factory.mktemp("tuned_run")
+    train(folder, **fine_tuning)
+    return folder
+
+
+def test_the_demo_learns_and_fills_its_folder(demo_run):
+    results = read_json(demo_run / "results.json")
+    assert results["test"]["bleu4"] > 0.9 and results["test"]["cider"] > 4 * results["test"]["cider_shuffled"]
+    assert (results["test"]["images"], results["test"]["images_trained_on"]) == (250, 0)
+    names = {path.name for path in demo_run.iterdir()}
+    assert names >= {
+        "config.json",
+        "manifest.json",
+        "metrics.jsonl",
+        "report.html",
+        "tensorboard",
+        "checkpoints",
+    }
+
+
+def test_attention_falls_on_the_object_that_is_named(demo_run):
+    captioner, shares, chances = captioning.load(demo_run), [], []
+    new = [scenes.scene("new", index) for index in range(64)]
+    y, x = (np.mgrid[:6, :6].reshape(2, -1) + 0.5) / 6
+    explanations = captioner.explain([captioner.prepare(scenes.draw(scene)) for scene in new])
+    for scene, (words, attention) in zip(new, explanations, strict=True):
+        for thing, position in zip(scene.things, (1, len(words) - 2), strict=True):
+            on_thing = np.hypot(x - thing.x, y - thing.y) < thing.radius + 1 / 12
+            shares.append(attention[position : position + 2, on_thing].sum(1).mean())
+            chances.append(on_thing.mean())
+    assert np.mean(shares) > 3 * np.mean(chances)
+
+
+def test_fine_tuning_learns_a_new_word_in_two_phases(tuned_run, demo_run):
+    assert read_json(tuned_run / "vocabulary.json") == [*read_json(demo_run / "vocabulary.json"), "ball"]
+    captions = [result["caption"] for result in read_json(tuned_run / "captions/test.json")]
+    assert sum("ball" in caption for caption in captions) >= 3
+    rows = history.read(open_run(tuned_run, default_config()))
+    assert list(dict.fromkeys(row["phase"] for row in rows)) == ["cross-entropy", "self-critical"]
+
+
+def test_a_photo_gets_one_caption_alone_in_a_batch_and_in_evaluation(tuned_run, photos):
+    results = read_json(tuned_run / "captions/test.json")
+    paths = [photos / "Flicker8k_Dataset" / result["image_id"] for result in results]
+    expected = [{"caption": result["caption"]} for result in results]
+    captioner = captioning.load(tuned_run)
+    assert captioner.predict(paths) == expected
+    assert [captioner.predict([path])[0] for path in paths] == expected
+    with Image.open(paths[0]) as image:
+        assert captioner.predict([image, np.asarray(image)]) == expected[:1] * 2
+
+
+def test_a_killed_run_ends_with_the_same_weights(command, fine_tuning, tuned_run, tmp_path):
+    flags = [f"--config.{key.replace('__', '.')}={value}" for key, value in fine_tuning.items()]
+    arguments = ["captioning.train", "--config=configs/demo.py", f"--workdir={tmp_path / 'run'}", *flags]
+    with command(*arguments, wait=False) as process:
+        while process.poll() is None and not (tmp_path / "run/checkpoints/30").exists():
+            time.sleep(0.005)
+        process.kill()
+        assert process.wait() == -signal.SIGKILL
+
+    # An importable TensorFlow that tells on whoever imports it.
+    (tmp_path / "tensorflow.py").write_text("import os, traceback; traceback.print_stack(); os._exit(77)")
+    resumed = command(*arguments, PYTHONPATH=str(tmp_path))
+    assert resumed.returncode == 0 and "Resuming from step" in resumed.stderr, resumed.stderr
+    assert json.loads(resumed.stdout) == read_json(tuned_run / "results.json")
+    np.testing.assert_equal(weights(tmp_path / "run"), weights(tuned_run))
+
+
+def test_a_moved_run_predicts_with_no_data_on_disk(command, tuned_run, photos, tmp_path, empty_cache):
+    shutil.copytree(tuned_run, tmp_path / "moved run")
+    first = read_json(tuned_run / "captions/test.json")[0]
+    shutil.copy(photos / "Flicker8k_Dataset" / first["image_id"], tmp_path / "a.jpg")
+    (tmp_path / "b.jpg").touch()
+    config = read_json(tuned_run / "config.json")
+    config["data"]["source"] = config["init_from"] = str(tmp_path / "gone")
+    (tmp_path / "moved run/config.json").write_text(json.dumps(config))
+    arguments = ["captioning.predict", "--workdir=moved run", "--attention=maps", "a.jpg", "b.jpg"]
+    done = command(*arguments, cwd=tmp_path, HF_HUB_OFFLINE="1")
+    good, bad = map(json.loads, done.stdout.splitlines())
+    assert (done.returncode, good["caption"], sorted(bad)) == (1, first["caption"], ["error", "file"])
+    assert Image.open(tmp_path / good["attention"]).width > 1000
+    assert "Traceback" not in done.stderr
+
+
+def test_evaluation_repeats_the_scores_and_leaves_the_runs_own(tuned_run, photos, write_flickr8k, tmp_path):
+    run, own = open_run(tuned_run, default_config()), read_json(tuned_run / "results.json")
+    assert task.evaluate(run) == {"test": own["test"]}
+    other = task.evaluate(run, "test", str(write_flickr8k(tmp_path / "other", test=1)))["test"]
+    assert (other["cider"], other["images_trained_on"]) == (None, 1)
+    assert read_json(tuned_run / "results.json") == own
+
+    lines = (line.split("#0\t") for line in (photos / "Flickr8k.token.txt").read_text().splitlines())
+    references = {"annotations": [{"image_id": name, "caption": caption} for name, caption in lines]}
+    (tmp_path / "references.json").write_text(json.dumps(references))
+    scores = score_files(tmp_path / "references.json", tuned_run / "captions/test.json")
+    assert scores.items() <= own["test"].items()
+
+
+def test_the_feature_cache_continues_and_is_keyed_by_what_affects_it(
+    tuned_run, photos, monkeypatch, empty_cache
+):
+    monkeypatch.setattr(feature_cache, "CHUNK", 16)
+    frozen = saved.read(open_run(tuned_run, default_config())).frozen
+    data = sources.prepare(str(photos), default_config().data)
+    plain, rows = CachedView(frozen, data["train"]), np.arange(40)
+    feature_cache.fill([plain])
+    (plain.folder / "grid6-00001.float16").unlink()
+    untouched = (plain.folder / "grid6-00002.float16").stat().st_ino
+    feature_cache.fill([plain])
+    assert (plain.folder / "grid6-00002.float16").stat().st_ino == untouched
+
+    captioner = captioning.load(tuned_run)
+    pixels = np.stack([captioner.prepare(record["image"]).view.image for record in data["train"]])
+    cached = feature_cache.read([plain] * 40, rows)
+    for name, expected in frozen.extractor.frozen(frozen.params, pixels).items():
+        np.testing.assert_allclose(cached[name], expected, rtol=2**-10, atol=1e-5)  # one step of float16
+
+    retrained = type(frozen)(frozen.extractor, frozen.params, "other weights")
+    others = [CachedView(frozen, data["train"], view) for view in ((0, 0), (0, 1), (1, 0))]
+    others += [CachedView(retrained, data["train"]), CachedView(frozen, data["test"])]
+    assert len({view.folder for view in [plain, *others]}) == 6
+
+
+def test_a_fresh_crop_at_every_step_trains_as_the_cache_does(train, fine_tuning, tuned_run, tmp_path):
+    train(tmp_path, **fine_tuning | {"encoder__cache": False, "self_critical__epochs": 0})
+    fresh, cached = (history.read(open_run(folder, default_config()))[0] for folder in (tmp_path, tuned_run))
+    assert fresh["loss"] == pytest.approx(cached["loss"], rel=1e-2)
+
+
+@pytest.mark.parametrize(
+    ("overrides", "message"),
+    [
+        ({"encoder__name": "resnet18", "encoder__weights": "absent.safetensors"}, "No weights at"),
+        ({"encoder__train": False}, "starts at random"),
+        ({"model__cell": "rnn"}, "one of lstm, gru"),
+        ({"data__source": "flicker8k"}, "neither a known name nor an existing path"),
+    ],
+)
+def test_mistakes_are_found_before_a_run_starts(train, tmp_path, overrides, message):
+    with pytest.raises(UserError, match=message):
+        train(tmp_path / "run", **{"data__demo_scenes": 16} | overrides)
+    assert not (tmp_path / "run").exists()
+
+
+@pytest.mark.parametrize("module", ["train", "evaluate", "predict", "score"])
+def test_help_needs_no_jax_and_a_wrong_flag_gets_one_line(command, tmp_path, module):
+    (tmp_path / "jax.py").write_text("raise SystemExit('JAX was imported')")
+    assert "usage:" in command(f"captioning.{module}", "--help", PYTHONPATH=str(tmp_path)).stdout
+    wrong = command(f"captioning.{module}", "--wrong")
+    assert wrong.returncode != 0 and len(wrong.stderr.splitlines()) == 1
