@@ -1,0 +1,54 @@
+"""Trains each method on training sets of several sizes, and shows their accuracies side by side."""
+
+import math
+from pathlib import Path
+
+from common import cli
+
+CONFIGS = [f"configs/mnist_{method}.py" for method in ("ridge", "svm", "mlp", "kernel", "cnn")]
+
+
+@cli.command
+def main() -> None:
+    parser = cli.Parser(__doc__, prog="python -m mnist.compare")
+    parser.add_argument("--configs", nargs="+", default=CONFIGS, metavar="FILE", help="default: all five")
+    parser.add_argument("--source", default="mnist", help="as config.data.source")
+    parser.add_argument(
+        "--sizes", nargs="*", type=int, default=[1000, 3000, 10000], help="besides the whole training set"
+    )
+    parser.add_argument("--output", type=Path, default=Path("runs/mnist_comparison.html"), help="the page")
+    arguments = parser.parse_args()
+    cli.start_jax()
+    cli.print_json(compare(arguments.configs, arguments.source, arguments.sizes, arguments.output))
+
+
+def compare(files: list[str], source: str, sizes: list[int], output: Path) -> dict:
+    """Each run has its usual folder under `runs/`, so a network trained before is only scored."""
+    from common import cache, report
+    from common import config as configs
+    from common.progress import log
+    from mnist import sections, task
+    from mnist.config import default_config
+    from mnist.data import sources
+
+    loaded = {file: configs.load(file, {"data.source": source}, default_config()) for file in files}
+    data = sources.prepare(source)
+    split, whole = "test" if "test" in data else "validation", len(data["train"]) + len(data["validation"])
+    names = [config.name for config in loaded.values()]
+    accuracies: dict[str, dict[int, float]] = {}
+    for file, config in loaded.items():
+        by_size = accuracies[config.name if names.count(config.name) == 1 else file] = {}
+        epochs = config.get("epochs")
+        for size in sorted({min(size, whole) or whole for size in [*sizes, whole]}):
+            config.data.train_size = size if size < whole else 0
+            if epochs:  # a small set needs more passes, though fewer steps in all
+                config.epochs = epochs * round(math.sqrt(whole / max(size, 1)))
+            by_size[size] = task.train(config)[split]["accuracy"]
+    page = report.render(f"mnist: the methods on {source}", sections.comparison(accuracies, split))
+    cache.write_atomically(output, page.encode())
+    log.info("Comparison: %s", output)
+    return {split: accuracies}
+
+
+if __name__ == "__main__":
+    main()

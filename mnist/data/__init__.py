@@ -1,0 +1,1 @@
+"""Labelled pictures: IDX files, the MNIST download and the offline demo."""

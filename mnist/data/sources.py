@@ -1,0 +1,75 @@
+"""From `config.data.source` to a prepared data set, and from its splits to arrays."""
+
+from collections.abc import Callable, Iterator
+from typing import NamedTuple
+
+import numpy as np
+from jaxtyping import Int, UInt8
+
+from common import dataset, images
+from common.dataset import Dataset, Example, Field, Record, Split, Tensor
+from common.download import Remote
+from common.files import Files
+from common.progress import bar
+from mnist.data import demo, idx
+
+FIELDS: dict[str, Field] = {"image": "image", "label": Tensor((), np.int32)}
+VALIDATION_SHARE = 1 / 12  # 5,000 of MNIST's 60,000
+# Sizes and checksums as TensorFlow Datasets lists them.
+DOWNLOADS = {
+    "train-images-idx3": (9912422, "440fcabf73cc546fa21475e81ea370265605f56be210a4024d2ca8f203523609"),
+    "train-labels-idx1": (28881, "3552534a0a558bbed6aed32b30c495cca23d567ec52cac8be1a0730e8010255c"),
+    "t10k-images-idx3": (1648877, "8d422c7b0a1c1c79245a5bcf07fe86e33eeafee792b84584aec276f5a2dbc4e6"),
+    "t10k-labels-idx1": (4542, "f7ae60f92e00ec6debd23a6088c31dbd2371eca3ffa0defaefb259924204aec6"),
+}
+MIRROR = "https://storage.googleapis.com/cvdf-datasets/mnist"
+
+
+class Digits(NamedTuple):
+    pictures: UInt8[np.ndarray, "count height width"]
+    labels: Int[np.ndarray, " count"]
+
+    def take(self, rows: Int[np.ndarray, " some"]) -> "Digits":
+        return Digits(self.pictures[rows], self.labels[rows])
+
+
+def prepare(source: str) -> Dataset:
+    """`source` is "mnist", "demo", or a folder or archive of IDX files."""
+    if source == "demo":
+        return _prepare(["demo", demo.VERSION], demo.parts)
+    with Files.remote(source, remotes()) if source == "mnist" else Files.local(source) as files:
+        return _prepare(files.signature, lambda: idx.read_parts(files))
+
+
+def remotes() -> list[Remote]:
+    return [
+        Remote(f"{MIRROR}/{name}-ubyte.gz", size, f"sha256:{checksum}")
+        for name, (size, checksum) in DOWNLOADS.items()
+    ]
+
+
+def decode(split: Split) -> Digits:
+    def convert(record: Record) -> Record:
+        picture = images.load(record["image"]).image.convert("L")
+        return {"pictures": np.asarray(picture), "labels": record["label"]}
+
+    return Digits(**split.arrays("grey", convert))
+
+
+def validation_rows(labels: Int[np.ndarray, " count"]) -> Int[np.ndarray, " some"]:
+    """An equal share of each class. It is the same for every seed, so that runs can be compared."""
+    shuffled = np.random.default_rng(0).permutation(len(labels))
+    by_class = shuffled[np.argsort(labels[shuffled], kind="stable")]
+    count = max(round(len(labels) * VALIDATION_SHARE), 1)
+    return by_class[((np.arange(count) + 0.5) * len(labels) / count).astype(int)]
+
+
+def _prepare(key: object, read_parts: Callable[[], dict[str, idx.Labelled]]) -> Dataset:
+    def read() -> Iterator[Example]:
+        for part, (pictures, labels) in sorted(read_parts().items(), reverse=True):
+            held_out = set(validation_rows(labels)) if part == "train" else set()
+            for row in bar(range(len(labels)), f"Preparing {part}"):
+                record = {"image": images.encode(pictures[row], compress_level=1), "label": labels[row]}
+                yield Example("validation" if row in held_out else part, record)
+
+    return dataset.prepare("digits", [key, VALIDATION_SHARE], FIELDS, read)

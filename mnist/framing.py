@@ -1,0 +1,118 @@
+"""Making a person's picture of one digit look like MNIST.
+
+MNIST's digits are light on black, scaled to fit 20x20 pixels, with their centre of mass in the middle of
+28x28. A photo first needs its ink told from its paper, and a fine pen needs thickening.
+"""
+
+import numpy as np
+from jaxtyping import Bool, Float, UInt8
+from PIL import Image
+from scipy import ndimage
+
+SIDE = 28
+BOX = 20
+WORKING_SIDE = 640  # larger pictures are reduced to this
+WIDEST_STROKE = 0.4  # as a share of the picture's longer side; anything wider is background
+FAINTEST_INK = 0.06  # contrast against the paper
+NOISE_MULTIPLE = 5  # ink stands out from the paper's grain by this many standard deviations
+THINNEST_STROKE = 0.1  # as a share of the digit's size; MNIST's are typically 0.13
+
+Plane = Float[np.ndarray, "height width"]
+Framed = UInt8[np.ndarray, "28 28"]
+
+
+def normalise(image: Image.Image) -> Framed | None:
+    """None if the picture is blank. One that is already framed as MNIST keeps its pixels."""
+    grey = image.convert("L")
+    pixels = np.asarray(grey)
+    for candidate in (pixels, 255 - pixels):
+        if is_framed(candidate):
+            return candidate
+    grey.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.BOX)
+    ink = _find_ink(np.asarray(grey, np.float32) / 255)
+    return None if ink is None else frame(_thicken(_without_clutter(ink)))
+
+
+def is_framed(picture: UInt8[np.ndarray, "height width"]) -> bool:
+    if picture.shape != (SIDE, SIDE) or picture.max() < 200:
+        return False
+    size = max(picture[_bounds(picture > 0)].shape)
+    off_centre = np.abs(np.subtract(ndimage.center_of_mass(picture), SIDE // 2)).max()
+    return bool(BOX - 6 <= size <= BOX and off_centre <= 1)
+
+
+def frame(ink: Plane) -> Framed:
+    """Scales and centres ink, given from 0 to 1, as MNIST's makers did."""
+    ink = ink[_bounds(ink > 0.25)]
+    height, width = (max(round(side * BOX / max(ink.shape)), 1) for side in ink.shape)
+    resized = Image.fromarray(ink.astype(np.float32)).resize((width, height), Image.Resampling.HAMMING)
+    small = np.asarray(resized)
+    corner = np.round(SIDE // 2 - np.array(ndimage.center_of_mass(small))).astype(int)
+    top, left = np.clip(corner, 0, (SIDE - height, SIDE - width))
+    framed = np.zeros((SIDE, SIDE), np.uint8)
+    framed[top : top + height, left : left + width] = np.round(255 * small / small.max())
+    return framed
+
+
+def _find_ink(grey: Plane) -> Plane | None:
+    """How much ink each pixel holds, from 0 to 1, whatever its colour and however the light falls."""
+    if min(grey.shape) > 100:  # against grain, where the picture has pixels to spare
+        grey = ndimage.gaussian_filter(grey, 0.8)
+    # A closing wipes out dark strokes and an opening light ones, while both keep shadows and the table
+    # around a sheet. The one that wiped out the digit leaves the smoother picture.
+    reach = int(WIDEST_STROKE * max(grey.shape) / 2) + 1
+    padded, inside = np.pad(grey, 2 * reach, "edge"), (slice(2 * reach, -2 * reach),) * 2
+    light = ndimage.grey_closing(padded, 2 * reach + 1)[inside]
+    dark = ndimage.grey_opening(padded, 2 * reach + 1)[inside]
+    if _roughness(light) <= _roughness(dark):
+        contrast = (light - grey) / np.maximum(light, 0.25)  # ink takes a share of the light that falls on it
+    else:
+        contrast = grey - dark
+    # Paper is the fainter half even of a tightly cropped picture.
+    low, paper = np.quantile(contrast, [0.1, 0.35])
+    contrast, grain = contrast - paper, (paper - low) / 0.9  # the two quantiles are 0.9 deviations apart
+    peak = contrast.max()
+    if peak < max(FAINTEST_INK, min(NOISE_MULTIPLE * grain + FAINTEST_INK, 0.5)):
+        return None
+    typical = np.median(contrast[contrast > peak / 2])
+    floor = np.clip(3 * grain, 0.15 * typical, 0.5 * typical)
+    return np.clip((contrast - floor) / (0.9 * typical - floor), 0, 1)
+
+
+def _roughness(plane: Plane) -> float:
+    return sum(float(np.sum(np.diff(plane, axis=axis) ** 2)) for axis in (0, 1))
+
+
+def _without_clutter(ink: Plane) -> Plane:
+    """Keeps the heaviest stroke and the strokes near it, such as the loose bar of a 5, and crops to them."""
+    pieces, count = ndimage.label(ink > 0.2, np.ones((3, 3)))
+    masses = ndimage.sum_labels(ink, pieces, np.arange(1, count + 1))
+    order = np.argsort(-masses)
+    order = order[masses[order] > 0.02 * masses.max()][:20]
+    boxes = ndimage.find_objects(pieces)
+    corners = np.array([[(side.start, side.stop) for side in boxes[index]] for index in order])
+    starts, stops = corners[..., 0], corners[..., 1]
+    kept = np.arange(len(order)) == 0
+    for _ in order:  # each kept piece may bring the next within reach
+        start, stop = starts[kept].min(0), stops[kept].max(0)
+        gaps = np.maximum(starts - stop, start - stops).max(1)
+        kept = gaps <= np.where(masses[order] > 0.15 * masses.max(), 0.6, 0.15) * (stop - start).max()
+    digit = ndimage.binary_dilation(np.isin(pieces, order[kept] + 1), np.ones((3, 3)))  # with its soft edge
+    return (ink * digit)[_bounds(digit)]
+
+
+def _thicken(ink: Plane) -> Plane:
+    size = max(ink.shape)
+    if size < 4 * BOX:  # so that a stroke can grow by a fraction of a pixel
+        ink = ndimage.zoom(ink, -(-4 * BOX // size), order=1, mode="grid-constant", grid_mode=True)
+        ink, size = ink / ink.max(), max(ink.shape)
+    stroke = np.pad(ink > 0.3, size // 10 + 1)
+    outline = np.hypot(*np.gradient(ndimage.gaussian_filter(stroke.astype(np.float32), 0.7))).sum()
+    growth = (THINNEST_STROKE * size - 2 * stroke.sum() / outline) / 2
+    if growth <= 0:
+        return ink
+    return np.clip(growth + 1 - ndimage.distance_transform_edt(~stroke), 0, 1)
+
+
+def _bounds(mask: Bool[np.ndarray, "height width"]) -> tuple[slice, slice]:
+    return ndimage.find_objects(mask.astype(np.uint8))[0]
