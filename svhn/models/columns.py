@@ -15,13 +15,13 @@ from jaxtyping import Array, Float
 
 from common.layers import BatchNorm
 from svhn.decoding import BLANK
-from svhn.models.blocks import ConvUnit
+from svhn.models.blocks import ConvUnit, Dropout
 
 
-def standardize(crops: Float[Array, "batch height width 3"]) -> Float[Array, "batch height width 3"]:
-    """Removes each crop's own colour and contrast. The pixels are in 0..255."""
+def standardize(crops: Float[Array, "batch height width"]) -> Float[Array, "batch height width"]:
+    """Removes each crop's own brightness and contrast. The pixels are in 0..255."""
     centred = crops - crops.mean(axis=(1, 2), keepdims=True)
-    return centred / (jnp.sqrt(jnp.square(centred).mean(axis=(1, 2, 3), keepdims=True)) + 2)
+    return centred / (jnp.sqrt(jnp.square(centred).mean(axis=(1, 2), keepdims=True)) + 2)
 
 
 class ColumnReader(nn.Module):
@@ -32,17 +32,17 @@ class ColumnReader(nn.Module):
 
     @nn.compact
     def __call__(
-        self, crops: Float[Array, "batch height width 3"], train: bool = False
+        self, crops: Float[Array, "batch height width"], train: bool = False
     ) -> Float[Array, "batch width//4 11"]:
         unit = functools.partial(ConvUnit, train=train, dtype=self.dtype)
-        drop = nn.Dropout(self.dropout, deterministic=not train)
+        drop = Dropout(self.dropout, train)
         stem, fine, middle, coarse, width = self.channels
 
         def mix(x: Array) -> Array:
             x = nn.Dense(width, use_bias=False, dtype=self.dtype)(x)
             return nn.relu(BatchNorm(use_running_average=not train, momentum=0.9, dtype=self.dtype)(x))
 
-        x = unit(fine)(unit(stem, 4, 2)(standardize(crops)))
+        x = unit(fine)(unit(stem, 4, 2)(standardize(crops)[..., None]))
         x = unit(middle, stride=2)(x)
         for _ in range(self.depth):
             x += unit(middle)(unit(middle)(x))

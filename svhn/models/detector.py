@@ -39,15 +39,15 @@ def to_boxes(offsets: Float[Array, "batch rows columns 4"]) -> Float[Array, "bat
     return jnp.concatenate([middle - half, middle + half], axis=-1)
 
 
-def level_contrast(pixels: Float[Array, "batch height width 3"]) -> Float[Array, "batch height width 3"]:
-    """Removes local colour and contrast, so that a dim corner of a photo looks like a bright one."""
+def level_contrast(pixels: Float[Array, "batch height width"]) -> Float[Array, "batch height width"]:
+    """Removes local brightness and contrast, so that a dim corner of a photo looks like a bright one."""
 
     def smooth(x: Array) -> Array:
-        coarse = reduce(x, "batch (row 8) (column 8) channel -> batch row column channel", "mean")
+        coarse = reduce(x, "batch (row 8) (column 8) -> batch row column", "mean")
         return jax.image.resize(coarse, x.shape, "linear")
 
     detail = pixels - smooth(pixels)
-    return detail * jax.lax.rsqrt(smooth(jnp.square(detail).mean(axis=-1, keepdims=True)) + 36)
+    return detail * jax.lax.rsqrt(smooth(jnp.square(detail)) + 36)
 
 
 class Detector(nn.Module):
@@ -56,12 +56,12 @@ class Detector(nn.Module):
 
     @nn.compact
     def __call__(
-        self, pixels: Float[Array, "batch height width 3"], train: bool = False
+        self, pixels: Float[Array, "batch height width"], train: bool = False
     ) -> tuple[Float[Array, "batch rows columns"], Float[Array, "batch rows columns 4"]]:
         """For each cell, the log-odds that a number is centred near it, and the offsets of its box."""
         unit = functools.partial(ConvUnit, train=train, dtype=self.dtype)
         fine, middle, coarse = self.channels
-        x = unit(fine, 4, 2)(level_contrast(pixels))
+        x = unit(fine, 4, 2)(level_contrast(pixels)[..., None])
         x = unit(middle, stride=2)(x)
         x = unit(coarse, stride=2)(x + unit(middle)(x))
         for _ in range(3):

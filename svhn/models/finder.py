@@ -22,10 +22,8 @@ class Finder(nn.Module):
     detector: Detector
     reader: ColumnReader
 
-    def detect(
-        self, pixels: Float[Array, "batch height width 3"], train: bool = False
-    ) -> tuple[Array, Array]:
+    def detect(self, pixels: Float[Array, "batch height width"], train: bool = False) -> tuple[Array, Array]:
         return self.detector(pixels, train)
 
-    def __call__(self, crops: Float[Array, "batch height width 3"], train: bool = False) -> Array:
+    def __call__(self, crops: Float[Array, "batch height width"], train: bool = False) -> Array:
         return self.reader(crops, train)

@@ -11,6 +11,7 @@ from jaxtyping import Array, Float, UInt8
 
 from common.layers import Conv, max_pool
 from svhn.decoding import BLANK
+from svhn.models.blocks import Dropout
 
 _XAVIER = nn.initializers.xavier_uniform()
 
@@ -37,7 +38,7 @@ class SixHeads(nn.Module):
     ) -> tuple[Float[Array, "batch slots+2"], Float[Array, "batch slots 11"]]:
         conv = functools.partial(Conv, padding="VALID", kernel_init=_XAVIER, dtype=self.dtype)
         dense = functools.partial(nn.Dense, kernel_init=_XAVIER, dtype=self.dtype)
-        drop = nn.Dropout(self.dropout, deterministic=not train)
+        drop = Dropout(self.dropout, train)
         drop_inside = drop if self.variant == "best" else lambda x: x
 
         # The training crops' mean and deviation travel with the weights.

@@ -26,17 +26,14 @@ class CropReader:
         self.network, self.size, self.max_digits = network, size, max_digits
         self._compiled = jax.jit(self._probabilities)
 
-    def prepare(self, image: images.Source) -> UInt8[np.ndarray, "height width ..."]:
+    def prepare(self, image: images.Source) -> UInt8[np.ndarray, "height width"]:
         picture = images.load(image, at_least=4 * max(self.size)).image
-        return np.asarray(self._recolour(picture).resize(self.size[::-1], Image.Resampling.BILINEAR))
+        return np.asarray(picture.convert("L").resize(self.size[::-1], Image.Resampling.BILINEAR))
 
     def read(self, variables: Variables, inputs: Sequence[np.ndarray]) -> list[Reading]:
         outputs = in_batches(partial(self._compiled, variables), inputs, self.batch_size)
         best = (decoding.most_probable(readings, self.max_digits) for readings in self._decode(outputs))
         return [Reading(number, (log_odds(probability),)) for number, probability in best]
-
-    def _recolour(self, picture: Image.Image) -> Image.Image:
-        return picture
 
     def _probabilities(self, variables: Variables, crops: jax.Array) -> Any:
         return read_views(self.network, variables, crops)
@@ -46,12 +43,9 @@ class CropReader:
 
 
 class ReportReader(CropReader):
-    """Runs `SixHeads`, on grey crops."""
+    """Runs `SixHeads`."""
 
     batch_size = 64
-
-    def _recolour(self, picture: Image.Image) -> Image.Image:
-        return picture.convert("L")
 
     def _probabilities(self, variables: Variables, crops: jax.Array) -> Any:
         return jax.tree.map(nn.softmax, self.network.apply(variables, crops))

@@ -28,7 +28,8 @@ TILES_AT_ONCE, CROPS_AT_ONCE = 8, 8
 
 
 class Prepared(NamedTuple):
-    picture: images.Picture
+    grey: Image.Image
+    full_size: tuple[int, int]
     pyramid: pyramid.Pyramid
 
 
@@ -73,19 +74,20 @@ class PhotoReader:
 
     def prepare(self, image: images.Source) -> Prepared:
         picture = images.load(image, at_least=int(0.7 * self.max_pixels**0.5))
-        return Prepared(picture, pyramid.build(picture.image, self.max_pixels))
+        grey = picture.image.convert("L")
+        return Prepared(grey, picture.full_size, pyramid.build(grey, self.max_pixels))
 
     def read(self, variables: Variables, inputs: Sequence[Prepared]) -> list[Reading]:
         places = self._propose(variables, inputs)
         crops = [
-            self._cut(prepared.picture.image, candidate.box)
+            self._cut(prepared.grey, candidate.box)
             for prepared, candidates in zip(inputs, places, strict=True)
             for candidate in candidates
         ]
         views = in_batches(partial(self._read_views, variables), crops, CROPS_AT_ONCE) if crops else []
         readings = map(decoding.from_views, views)
         return [
-            self._choose(candidates, list(islice(readings, len(candidates))), prepared.picture.full_size)
+            self._choose(candidates, list(islice(readings, len(candidates))), prepared.full_size)
             for prepared, candidates in zip(inputs, places, strict=True)
         ]
 
@@ -104,10 +106,10 @@ class PhotoReader:
             )
         ]
 
-    def _cut(self, photo: Image.Image, box: boxes.Box) -> UInt8[np.ndarray, "height width 3"]:
+    def _cut(self, photo: Image.Image, box: boxes.Box) -> UInt8[np.ndarray, "height width"]:
         window = reading_window(box * np.tile(photo.size, 2))
         corner = np.floor(window[:2]).astype(int)
-        region = Image.new("RGB", tuple(np.ceil(window[2:]).astype(int) - corner), pyramid.mean_colour(photo))
+        region = Image.new("L", tuple(np.ceil(window[2:]).astype(int) - corner), pyramid.mean_grey(photo))
         region.paste(photo, tuple(-corner))
         within = tuple(window - np.tile(corner, 2))
         return np.asarray(region.resize(self.size[::-1], Image.Resampling.BILINEAR, within))

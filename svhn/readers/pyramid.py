@@ -20,14 +20,14 @@ GAP = 16
 LONGEST_SIDE = 4096
 
 
-def mean_colour(photo: Image.Image) -> tuple[int, ...]:
+def mean_grey(photo: Image.Image) -> int:
     """What lies beyond a photo's edge, in training too."""
-    return tuple(photo.resize((1, 1), Image.Resampling.BOX).tobytes())
+    return photo.reduce(photo.size).tobytes()[0]
 
 
 @dataclass(frozen=True)
 class Pyramid:
-    tiles: list[UInt8[np.ndarray, "height width 3"]]
+    tiles: list[UInt8[np.ndarray, "height width"]]
     corners: Float[np.ndarray, "tiles 2"]  # of each tile's core, on the sheet
     lefts: Float[np.ndarray, " levels"]  # where each level starts on the sheet
     sizes: Float[np.ndarray, "levels 2"]
@@ -58,7 +58,7 @@ def build(photo: Image.Image, max_pixels: int) -> Pyramid:
     lefts = np.cumsum(whole[:, 0] + GAP) - whole[:, 0] - GAP
 
     extent = -(-np.array([lefts[-1] + whole[-1, 0], whole[0, 1]]) // CORE) * CORE
-    sheet = Image.new("RGB", tuple(extent + 2 * MARGIN), mean_colour(photo))
+    sheet = Image.new("L", tuple(extent + 2 * MARGIN), mean_grey(photo))
     corners: set[tuple[int, int]] = set()
     level = photo
     for left, (width, height) in zip(lefts.tolist(), whole.tolist(), strict=True):

@@ -1,4 +1,4 @@
-"""Training the crop reader: each step cuts shifted, turned and recoloured crops from stored surroundings."""
+"""Training the crop reader: each step cuts shifted, turned and retoned crops from stored surroundings."""
 
 from functools import partial
 from typing import Any
@@ -29,7 +29,7 @@ def recipe(reader: CropReader, mixture: Mixture) -> Recipe:
     slots = reader.max_digits + columns.SPARE_DIGITS
 
     def convert(photo: Photo) -> dict[str, Any]:
-        picture = photo.decode()
+        picture = photo.decode().convert("L")
         region = np.array(boxes.pixels_within(boxes.grow(photo.box, STORED_MARGIN), picture.size))
         scale = stored_size / (region[2:] - region[:2])
         return {
@@ -38,9 +38,9 @@ def recipe(reader: CropReader, mixture: Mixture) -> Recipe:
             "digits": decoding.encode([photo.number], slots)[0],
         }
 
-    gather = mixture.photos.arrays(["crop", stored_size, STORED_MARGIN, slots], convert)
+    gather = mixture.photos.arrays(["grey surroundings", stored_size, STORED_MARGIN, slots], convert)
     return Recipe(
-        lambda key: dict(reader.network.init(key, jnp.zeros((1, *reader.size, 3)))),
+        lambda key: dict(reader.network.init(key, jnp.zeros((1, *reader.size)))),
         partial(loss, reader.network, reader.size),
         lambda step: gather(mixture.rows(step)),
     )
@@ -48,10 +48,10 @@ def recipe(reader: CropReader, mixture: Mixture) -> Recipe:
 
 def cut(
     key: PRNGKeyArray,
-    surroundings: UInt8[Array, "batch height width 3"],
+    surroundings: UInt8[Array, "batch height width"],
     box: Float[Array, "batch 4"],
     size: tuple[int, int],
-) -> Float[Array, "batch rows columns 3"]:
+) -> Float[Array, "batch rows columns"]:
     margin_key, grid_key = jax.random.split(key)
     margins = jax.random.uniform(margin_key, box.shape, minval=MARGINS[0], maxval=MARGINS[1])
     extent = box[:, 2:] - box[:, :2]
@@ -67,9 +67,9 @@ def cut(
 def loss(
     network: ColumnReader, size: tuple[int, int], variables: Variables, batch: Batch, key: PRNGKeyArray
 ) -> tuple[Array, Aux]:
-    cut_key, colour_key, degrade_key, dropout_key = jax.random.split(key, 4)
+    cut_key, tone_key, degrade_key, dropout_key = jax.random.split(key, 4)
     crops = cut(cut_key, batch["surroundings"], batch["box"], size)
-    crops = columns.degrade(degrade_key, columns.recolour(colour_key, crops))
+    crops = columns.degrade(degrade_key, columns.retone(tone_key, crops))
     logits, updates = network.apply(
         variables, crops, train=True, rngs={"dropout": dropout_key}, mutable="batch_stats"
     )

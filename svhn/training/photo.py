@@ -27,8 +27,8 @@ BOX_WEIGHT = 2.0
 def recipe(reader: PhotoReader, mixture: Mixture) -> Recipe:
     def initialize(key: PRNGKeyArray) -> Variables:
         def both(finder: Finder) -> None:
-            finder.detect(jnp.zeros((1, 32, 32, 3)))
-            finder(jnp.zeros((1, *reader.size, 3)))
+            finder.detect(jnp.zeros((1, 32, 32)))
+            finder(jnp.zeros((1, *reader.size)))
 
         return dict(reader.network.init(key, method=both))
 
@@ -39,13 +39,13 @@ def recipe(reader: PhotoReader, mixture: Mixture) -> Recipe:
 def loss(
     network: Finder, size: tuple[int, int], variables: Variables, batch: Batch, key: PRNGKeyArray
 ) -> tuple[Array, Aux]:
-    colour_key, shift_key, degrade_key, dropout_key = jax.random.split(key, 4)
-    pictures = columns.recolour(colour_key, batch["scenes"].astype(jnp.float32))
+    tone_key, shift_key, degrade_key, dropout_key = jax.random.split(key, 4)
+    pictures = columns.retone(tone_key, batch["scenes"].astype(jnp.float32))
     box, group = batch["box"] / scenes.ZOOM, math.gcd(len(pictures), SCENES_PER_MISTAKE)
 
     def both(finder: Finder) -> dict[str, Array]:
         # Stacked, most cells have other cells around them, as in a real photo, and not the padding.
-        pattern = "(stack scene) (y dy) (x dx) rgb -> stack (scene y) x rgb"
+        pattern = "(stack scene) (y dy) (x dx) -> stack (scene y) x"
         stacks = reduce(pictures, pattern, "mean", scene=group, dy=scenes.ZOOM, dx=scenes.ZOOM)
         scores, offsets = (
             rearrange(output, "stack (scene row) ... -> (stack scene) row ...", scene=group)
@@ -112,8 +112,8 @@ def shift(key: PRNGKeyArray, box: Float[Array, "batch 4"]) -> Float[Array, "batc
 
 
 def cut(
-    pictures: Float[Array, "batch height width 3"], windows: Float[Array, "batch 4"], size: tuple[int, int]
-) -> Float[Array, "batch rows columns 3"]:
+    pictures: Float[Array, "batch height width"], windows: Float[Array, "batch 4"], size: tuple[int, int]
+) -> Float[Array, "batch rows columns"]:
     """Resizes each window as Pillow does, with the picture's edge extended."""
 
     def weights(axis: int) -> Array:
@@ -123,4 +123,4 @@ def cut(
         tent = jax.nn.relu(1 - abs(points[..., None] - np.arange(length) - 0.5) / step[..., None].clip(1))
         return tent / tent.sum(axis=-1, keepdims=True)
 
-    return jnp.einsum("brh,bhwc,bkw->brkc", weights(1), pictures, weights(0))
+    return jnp.einsum("brh,bhw,bkw->brk", weights(1), pictures, weights(0))

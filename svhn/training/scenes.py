@@ -15,7 +15,7 @@ from common import devices
 from common.parallel import thread_map
 from svhn import boxes, decoding
 from svhn.models.detector import SIZES
-from svhn.readers.pyramid import mean_colour
+from svhn.readers.pyramid import mean_grey
 from svhn.synthetic.scenery import log_uniform, scenery
 from svhn.training.base import Mixture
 
@@ -45,14 +45,15 @@ class Scenes:
         def collage(group: int) -> Image.Image:
             rng = np.random.default_rng([plan.seed, 2, step, group])
             textures = [self._random_background(rng) for _ in range(12 if self._backgrounds else 0)]
-            return scenery(rng, (288, 256), textures)
+            return scenery(rng, (256, 224), textures).convert("L")
 
         scenes, found, numbers = [], [], []
         places = devices.host_share(np.arange(plan.batch_size))
         for place, row in zip(places.tolist(), self._mixture.rows(step).tolist(), strict=True):
             rng = np.random.default_rng([plan.seed, 3, step, place])
             photo = self._photo(row)
-            picture = photo.decode()
+            # Any mix of the channels is a grey that the scene could have had.
+            picture = photo.decode().convert("L", (*rng.dirichlet([1.5, 3, 0.6]), 0))
             empty = self._empty(rng, collage(place // EXAMPLES_PER_COLLAGE), picture, photo.box)
             scene, box = _with_number(rng, picture, photo.digit_boxes, empty)
             scenes.append(np.hstack([scene, empty]))
@@ -66,7 +67,7 @@ class Scenes:
 
     def _background(self, row: int) -> Image.Image | None:
         photo = self._photo(row)
-        picture = photo.decode()
+        picture = photo.decode().convert("L")
         parts = [picture.crop(part) for part in boxes.digit_free_parts(photo.box, picture.size)]
         largest = max(parts, key=lambda part: min(part.size), default=None)
         if largest:
@@ -83,14 +84,14 @@ class Scenes:
         if kind < 0.08:  # a piece of a number that is far too large for this level of a pyramid
             scale = log_uniform(rng, 1.6, 4) * SIZE[1] / (box[3] - box[1])
             centre = box[:2] + rng.uniform(0.2, 0.8, 2) * (box[2:] - box[:2])
-            return _transform(picture, scale * np.eye(2), centre, np.array(SIZE) / 2, mean_colour(picture))
-        source = self._random_background(rng) if kind < 0.5 and self._backgrounds else collage
+            return _transform(picture, scale * np.eye(2), centre, np.array(SIZE) / 2, mean_grey(picture))
+        source = self._random_background(rng) if kind < 0.45 and self._backgrounds else collage
         quarter = rng.choice([0, 0, 1, 2, 3]) * math.pi / 2
         matrix = _rotation(quarter + rng.normal(0, 0.12)) * [rng.choice([-1, 1]), 1]
-        scale = max(log_uniform(rng, 0.8, 2.4), min(SIZE) / max(source.size))
+        scale = log_uniform(rng, 0.75, 2.2)
         centre = np.array(source.size) / 2
         centre += rng.uniform(-1, 1, 2) * np.maximum(centre - 0.4 * max(SIZE) / scale, 0)
-        return _transform(source, scale * matrix, centre, np.array(SIZE) / 2, mean_colour(source))
+        return _transform(source, scale * matrix, centre, np.array(SIZE) / 2, mean_grey(source))
 
 
 def _with_number(
@@ -115,7 +116,7 @@ def _with_number(
     scale = min(height / extent[1], (SIZE[0] - 4) / extent[0])
     corner = rng.random(2) * (SIZE - scale * extent)
     placement = (scale * matrix, np.linalg.solve(matrix, low), corner)
-    scene = _transform(picture, *placement, mean_colour(picture))
+    scene = _transform(picture, *placement, mean_grey(picture))
     if rng.random() < 0.5:
         covered = _transform(Image.new("L", picture.size, 255), *placement, 0, Image.Resampling.NEAREST)
         scene = Image.composite(scene, backdrop.transpose(Image.Transpose.ROTATE_180), covered)
@@ -131,13 +132,13 @@ def _transform(
     matrix: Matrix,
     source: Float[np.ndarray, " 2"],
     target: Float[np.ndarray, " 2"],
-    beyond: Any,
+    beyond: int,
     resample: Image.Resampling = Image.Resampling.BILINEAR,
 ) -> Image.Image:
     """The picture under `matrix`, moved so that its point `source` lands on `target`."""
     inverse = np.linalg.inv(matrix)
     factor = max(int(abs(inverse).max()), 1)  # `transform` does not smooth what it shrinks
     coefficients = np.column_stack([inverse, source - inverse @ target]) / factor
-    return picture.reduce(factor).transform(
+    return (picture.reduce(factor) if factor > 1 else picture).transform(
         SIZE, Image.Transform.AFFINE, coefficients.ravel().tolist(), resample, fillcolor=beyond
     )

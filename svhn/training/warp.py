@@ -1,8 +1,11 @@
 """Random warps of a batch of pictures, on the device."""
 
+from functools import partial
+
 import jax
 import jax.numpy as jnp
 import numpy as np
+from jax.scipy.ndimage import map_coordinates
 from jaxtyping import Array, Float, PRNGKeyArray, Real
 
 
@@ -23,19 +26,8 @@ def random_grid(
 
 
 def sample(
-    pictures: Real[Array, "batch height width channels"], points: Float[Array, "batch rows columns 2"]
-) -> Float[Array, "batch rows columns channels"]:
+    pictures: Real[Array, "batch height width"], points: Float[Array, "batch rows columns 2"]
+) -> Float[Array, "batch rows columns"]:
     """Bilinear values at x and y in pixels, where the first pixel spans 0 to 1. The edges extend outwards."""
-    batch, height, width, channels = pictures.shape
-    last = np.array([width - 1, height - 1])
-    points = (points - 0.5).clip(0, last)
-    low = jnp.minimum(points.astype(jnp.int32), last - 1)
-    across, down = jnp.split(points - low, 2, axis=-1)
-    first = (low[..., 1] * width + low[..., 0]).reshape(batch, -1, 1)
-
-    def corner(offset: int) -> Array:
-        values = jnp.take_along_axis(pictures.reshape(batch, -1, channels), first + offset, 1, mode="clip")
-        return values.reshape(*points.shape[:3], channels).astype(jnp.float32)
-
-    top, bottom = ((1 - across) * corner(row) + across * corner(row + 1) for row in (0, width))
-    return (1 - down) * top + down * bottom
+    interpolate = jax.vmap(partial(map_coordinates, order=1, mode="nearest"))
+    return interpolate(pictures.astype(jnp.float32), [points[..., 1] - 0.5, points[..., 0] - 0.5])
