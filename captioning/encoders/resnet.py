@@ -1,6 +1,6 @@
 """ResNet as torchvision defines it (the stride is on the 3x3 convolution), with batch norms folded away."""
 
-from functools import partial
+from functools import partial, reduce
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -45,7 +45,7 @@ class ResNet(Encoder):
     @nn.compact
     def encode(self, pixels: Float[Array, "batch crop crop 3"]) -> Features:
         x = Conv(64, kernel=7, stride=2, padding=3, dtype=self.dtype, name="stem")(pixels)
-        x = nn.relu(nn.max_pool(x, (3, 3), (2, 2), ((1, 1), (1, 1))))
+        x = _overlapping_max_pool(nn.relu(x))
         for stage, count in enumerate(self.blocks):
             for index in range(count):
                 stride = 2 if stage > 0 and index == 0 else 1
@@ -68,3 +68,10 @@ class ResNet(Encoder):
                     )
         checkpoint.discard("fc.")
         return params
+
+
+def _overlapping_max_pool(x: FeatureMap) -> FeatureMap:
+    """3x3 windows at stride 2, for x >= 0. On a CPU, slices are several times faster than `nn.max_pool`."""
+    x = jnp.pad(x, ((0, 0), (1, 1), (1, 1), (0, 0)))
+    windows = (slice(0, -2, 2), slice(1, -1, 2), slice(2, None, 2))
+    return reduce(jnp.maximum, (x[:, rows, columns] for rows in windows for columns in windows))

@@ -16,6 +16,9 @@ from common.layers import Conv
 
 Tokens = Float[Array, "batch tokens width"]
 
+# On a CPU, bfloat16 products are only fast when they are summed in float32.
+Dense = partial(nn.Dense, dot_general=partial(jax.lax.dot_general, preferred_element_type=jnp.float32))
+
 
 class Attention(nn.Module):
     heads: int
@@ -23,13 +26,13 @@ class Attention(nn.Module):
 
     @nn.compact
     def __call__(self, queries: Tokens, tokens: Tokens) -> Tokens:
-        dense = partial(nn.Dense, tokens.shape[-1], dtype=self.dtype)
+        dense = partial(Dense, tokens.shape[-1], dtype=self.dtype)
         query, key, value = (
             rearrange(dense(name=name)(x), "batch n (heads d) -> batch heads n d", heads=self.heads)
             for name, x in (("query", queries), ("key", tokens), ("value", tokens))
         )
-        scores = jnp.matmul(query * query.shape[-1] ** -0.5, key.mT, preferred_element_type=jnp.float32)
-        mixed = nn.softmax(scores).astype(self.dtype) @ value
+        scores = (query * query.shape[-1] ** -0.5) @ key.mT
+        mixed = nn.softmax(scores) @ value
         return dense(name="out")(rearrange(mixed, "batch heads n d -> batch n (heads d)"))
 
 
@@ -38,7 +41,7 @@ class FeedForward(nn.Module):
 
     @nn.compact
     def __call__(self, x: Tokens) -> Tokens:
-        dense = partial(nn.Dense, dtype=self.dtype)
+        dense = partial(Dense, dtype=self.dtype)
         hidden = dense(4 * x.shape[-1], name="expand")(nn.LayerNorm(name="norm")(x))
         return x + dense(x.shape[-1], name="contract")(nn.gelu(hidden))
 
