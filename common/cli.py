@@ -47,6 +47,17 @@ def command(main: Callable[..., None]) -> Callable[..., None]:
     return wrapped
 
 
+def parse_with_overrides(parser: Parser) -> tuple[argparse.Namespace, dict[str, str]]:
+    """Also takes any `--config.a.b=VALUE`, and returns those as `{"a.b": "VALUE"}`."""
+    for flag in {word.partition("=")[0] for word in sys.argv[1:] if word.startswith("--config.")}:
+        parser.add_argument(flag, dest=flag, help=argparse.SUPPRESS)
+    arguments = parser.parse_args()
+    overrides = {
+        flag.removeprefix("--config."): text for flag, text in vars(arguments).items() if flag[0] == "-"
+    }
+    return arguments, overrides
+
+
 def print_json(value: Any) -> None:
     print(json.dumps(value, indent=1), flush=True)
 
@@ -69,12 +80,7 @@ def train(task: str, description: str | None) -> None:
     parser = Parser(description, prog=f"python -m {task}.train", epilog="Set anything: --config.a.b=VALUE")
     parser.add_argument("--config", required=True, help="configs/NAME.py[:VARIANT], or a run's config.json")
     parser.add_argument("--workdir", type=Path, help="the run folder (default: runs/<config name>-<hash>)")
-    for flag in {word.partition("=")[0] for word in sys.argv[1:] if word.startswith("--config.")}:
-        parser.add_argument(flag, dest=flag, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
-    overrides = {
-        flag.removeprefix("--config."): text for flag, text in vars(arguments).items() if flag[0] == "-"
-    }
+    arguments, overrides = parse_with_overrides(parser)
     from common import config as configs
 
     config = configs.load(arguments.config, overrides, _find(task, "config:default_config")())
