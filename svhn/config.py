@@ -73,7 +73,7 @@ def check(config: ConfigDict) -> None:
     configs.require(config, "data.synthetic_share", 0 <= data.synthetic_share < 1, "at least 0 and below 1")
     configs.require(config, "search.max_pixels", config.search.max_pixels >= 10_000, "at least 10000")
     if model.kind == "report":
-        configs.require(config, "model.size", min(model.size) >= 50, "at least (50, 50)")
+        configs.require(config, "model.size", model.size == (50, 50), "(50, 50) for the report's network")
     else:  # a column is 4 pixels wide, and equal digits need a blank column between them
         width = 8 * (config.max_digits + 1)
         configs.require(config, "model.size", model.size[1] >= width, f"{width} wide for config.max_digits")

@@ -52,7 +52,7 @@ def from_columns(columns: Float[np.ndarray, "columns 11"], beam: int = 12, floor
                 else:
                     longer[prefix + digit][1] += (closed + running) * chance
         prefixes = dict(sorted(longer.items(), key=lambda item: -sum(item[1]))[:beam])
-    return {prefix: sum(paths) for prefix, paths in prefixes.items()}
+    return {prefix: sum(paths) for prefix, paths in prefixes.items() if any(paths)}
 
 
 def from_views(views: Float[np.ndarray, "views columns 11"]) -> Readings:

@@ -147,8 +147,8 @@ def _histograms(weights: Mapping[str, Any]) -> Plot:
 
 def _first_layer(reader: ReportReader, variables: Variables, photo: Photo) -> Plot:
     crop = reader.prepare(photo.crop())
-    _, state = reader.network.apply(variables, crop[None], mutable="intermediates")
-    maps = np.asarray(state["intermediates"]["first_layer"][0][0], np.float32)
+    kernel = np.asarray(variables["params"]["conv1"]["kernel"])[:, :, 0]
+    maps = np.tensordot(np.lib.stride_tricks.sliding_window_view(crop, kernel.shape[:2]), kernel, 2)
     maps = (maps - maps.min(axis=(0, 1))) / (np.ptp(maps, axis=(0, 1)) + 1e-9)
     sheet = rearrange(np.pad(maps, ((1, 1), (1, 1), (0, 0))), "y x (row column) -> (row y) (column x)", row=2)
     figure = Figure(figsize=(10, 2.3), layout="constrained")

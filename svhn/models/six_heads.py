@@ -14,14 +14,55 @@ from svhn.decoding import BLANK
 from svhn.models.blocks import Dropout
 
 _XAVIER = nn.initializers.xavier_uniform()
+_ALPHA, _REACH = 0.001 / 9, 5
+
+Maps = Float[Array, "*positions channels"]
 
 
-def local_response_norm(x: Float[Array, "... channels"]) -> Float[Array, "... channels"]:
+@jax.custom_vjp
+def local_response_norm(x: Maps) -> Maps:
     """TensorFlow's, over 11 channels with bias 1, alpha 0.001/9 and beta 0.75."""
+    return _norm_forward(x)[0]
+
+
+def _window_sum(x: Maps) -> Maps:
     channel = np.arange(x.shape[-1])
-    window = (abs(channel[:, None] - channel) <= 5) * (0.001 / 9)
-    root = jax.lax.rsqrt(1 + jnp.square(x) @ window.astype(x.dtype))
-    return x * root * jnp.sqrt(root)
+    return x @ (_ALPHA * (abs(channel[:, None] - channel) <= _REACH)).astype(x.dtype)
+
+
+def _norm_forward(x: Maps) -> tuple[Maps, tuple[Maps, ...]]:
+    root = jax.lax.rsqrt(1 + _window_sum(x * x))
+    scale = root * jnp.sqrt(root)
+    return x * scale, (x, root, scale)
+
+
+def _norm_backward(saved: tuple[Maps, ...], gradient: Maps) -> tuple[Maps]:
+    """The automatic gradient makes more passes over the maps, which is where this network's time goes."""
+    x, root, scale = saved
+    return (gradient * scale - 1.5 * x * _window_sum(gradient * x * scale * root * root),)
+
+
+local_response_norm.defvjp(_norm_forward, _norm_backward)
+
+
+class PooledConv(nn.Module):
+    """A 3x3 convolution of a grey picture and a 2x2 pool, without the full-size maps in between."""
+
+    features: int
+    dtype: DTypeLike = jnp.float32
+
+    @nn.compact
+    def __call__(self, x: Float[Array, "batch height width"]) -> Float[Array, "batch rows columns features"]:
+        kernel = self.param("kernel", _XAVIER, (3, 3, 1, self.features))[:, :, 0]
+        bias = self.param("bias", nn.initializers.zeros, (self.features,))
+        rows, columns = ((side - 2) // 2 for side in x.shape[1:])
+        # Each pooled output depends on a 4x4 patch, in which the kernel has four places.
+        taps = [x[:, i::2, j::2][:, :rows, :columns] for i, j in np.ndindex(4, 4)]
+        patches = jnp.stack(taps, axis=-1).reshape(-1, 16).astype(self.dtype)
+        placed = [jnp.pad(kernel, ((i, 1 - i), (j, 1 - j), (0, 0))) for i, j in np.ndindex(2, 2)]
+        outputs = [patches @ each.reshape(16, -1).astype(self.dtype) for each in placed]
+        largest = functools.reduce(lambda a, b: jnp.where(a >= b, a, b), outputs)
+        return (largest + bias.astype(self.dtype)).reshape(len(x), rows, columns, -1)
 
 
 class SixHeads(nn.Module):
@@ -36,22 +77,25 @@ class SixHeads(nn.Module):
     def __call__(
         self, crops: UInt8[Array, "batch height width"], train: bool = False
     ) -> tuple[Float[Array, "batch slots+2"], Float[Array, "batch slots 11"]]:
-        conv = functools.partial(Conv, padding="VALID", kernel_init=_XAVIER, dtype=self.dtype)
         dense = functools.partial(nn.Dense, kernel_init=_XAVIER, dtype=self.dtype)
         drop = Dropout(self.dropout, train)
         drop_inside = drop if self.variant == "best" else lambda x: x
 
         # The training crops' mean and deviation travel with the weights.
         mean, deviation = self.variable("pixels", "moments", lambda: jnp.array([0.0, 1.0])).value
-        x = conv(16, 3, name="conv1")((crops[..., None] - mean) / deviation)
-        self.sow("intermediates", "first_layer", x)
-        # Pooling before the ReLU gives the same result for a quarter of the work.
-        x = drop_inside(local_response_norm(nn.relu(max_pool(x))))
-        x = drop_inside(max_pool(local_response_norm(nn.relu(conv(32, 1, name="conv2")(x)))))
-        x = local_response_norm(nn.relu(max_pool(conv(64, 5, name="conv3")(x))))
+        x = PooledConv(16, self.dtype, name="conv1")((crops - mean) / deviation)
+        grid = x.shape[:3]
+        # Pooling before the ReLU gives the same result. Work on single pixels is quickest in a flat list.
+        x = drop_inside(local_response_norm(nn.relu(x.reshape(-1, 16))))
+        x = local_response_norm(nn.relu(dense(32, name="conv2")(x)))
+        x = drop_inside(max_pool(x.reshape(*grid, 32)))
+        x = Conv(64, 5, padding="VALID", kernel_init=_XAVIER, dtype=self.dtype, name="conv3")(x)
+        x = local_response_norm(nn.relu(max_pool(x))).reshape(len(x), -1)
         if self.variant != "original":
-            x = local_response_norm(nn.relu(conv(128, 4, name="conv4")(drop_inside(x))))
-        features = drop(x.reshape(len(x), -1))
+            # A 4x4 convolution of 4x4 maps is a dense layer, but Xavier counts each output 16 times.
+            start = nn.initializers.variance_scaling((1024 + 128) / (1024 + 2048), "fan_avg", "uniform")
+            x = local_response_norm(nn.relu(dense(128, kernel_init=start, name="conv4")(drop_inside(x))))
+        features = drop(x)
 
         def head(name: str, classes: int) -> Float[Array, "batch classes"]:
             x = features

@@ -48,14 +48,14 @@ class Scenes:
             return scenery(rng, (256, 224), textures).convert("L")
 
         scenes, found, numbers = [], [], []
-        places = devices.host_share(np.arange(plan.batch_size))
-        for place, row in zip(places.tolist(), self._mixture.rows(step).tolist(), strict=True):
-            rng = np.random.default_rng([plan.seed, 3, step, place])
+        positions = devices.host_share(np.arange(plan.batch_size))
+        for position, row in zip(positions.tolist(), self._mixture.rows(step).tolist(), strict=True):
+            rng = np.random.default_rng([plan.seed, 3, step, position])
             photo = self._photo(row)
             # Any mix of the channels is a grey that the scene could have had.
             picture = photo.decode().convert("L", (*rng.dirichlet([1.5, 3, 0.6]), 0))
-            empty = self._empty(rng, collage(place // EXAMPLES_PER_COLLAGE), picture, photo.box)
-            scene, box = _with_number(rng, picture, photo.digit_boxes, empty)
+            empty = self._empty(rng, collage(position // EXAMPLES_PER_COLLAGE), picture, photo.box)
+            scene, box = place(rng, picture, photo.digit_boxes, empty)
             scenes.append(np.hstack([scene, empty]))
             found.append(box)
             numbers.append(photo.number)
@@ -94,7 +94,7 @@ class Scenes:
         return _transform(source, scale * matrix, centre, np.array(SIZE) / 2, mean_grey(source))
 
 
-def _with_number(
+def place(
     rng: np.random.Generator, picture: Image.Image, digit_boxes: boxes.Box, backdrop: Image.Image
 ) -> tuple[Image.Image, boxes.Box]:
     """The photo, turned and scaled, with its number anywhere in the scene; and the number's box there."""

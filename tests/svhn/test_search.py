@@ -1,0 +1,79 @@
+"""The geometry of the photo model, from training scenes to the box that a user gets."""
+
+import jax
+import numpy as np
+import pytest
+from PIL import Image
+from scipy import ndimage
+
+from svhn import boxes
+from svhn.models import detector
+from svhn.readers import photos, pyramid
+from svhn.training import photo as training
+from svhn.training import scenes
+
+
+def with_white_box(size, box):
+    picture = Image.new("L", size)
+    picture.paste(255, box)
+    return picture
+
+
+def white_box_detector(tiles):
+    """Answers like a perfect detector: only for a white box of its own size, at the cell of its centre."""
+    rows, columns = np.array(tiles[0].shape) // detector.STRIDE
+    scores, found = np.full((len(tiles), rows, columns), -9.0), np.zeros((len(tiles), rows, columns, 4))
+    for index, tile in enumerate(tiles):
+        for down, across in ndimage.find_objects(ndimage.label(tile > 200)[0]):
+            box = np.array([across.start, down.start, across.stop, down.stop])
+            if detector.SIZES[0] <= box[3] - box[1] <= detector.SIZES[1] and box[2] - box[0] > 8:
+                column, row = (box[:2] + box[2:]) // (2 * detector.STRIDE)
+                scores[index, row, column], found[index, row, column] = 5, box
+    return scores, found
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_a_number_of_any_size_and_place_is_seen_whole_in_some_tile(seed):
+    rng = np.random.default_rng(seed)
+    size = np.array([(1280, 720), (90, 40), (300, 900), (1600, 1200)][seed % 4])
+    side = int(np.exp(rng.uniform(np.log(20), np.log(0.8 * size.min()))))
+    corner = rng.integers(size - side)
+    box = np.concatenate([corner, corner + side])
+    levels = pyramid.build(with_white_box(tuple(size), tuple(box)), max_pixels=1_000_000)
+    candidates = photos.merge(*levels.detections(*white_box_detector(levels.tiles), floor=0))
+    assert len(candidates) == 1
+    assert boxes.overlap(candidates[0].box * np.tile(size, 2), box) > 0.8
+
+
+@pytest.mark.parametrize("size", [(1, 1), (30_000, 2), (2, 30_000)])
+def test_odd_shapes_take_few_tiles(size):
+    assert 1 <= len(pyramid.build(Image.new("L", size), 1_000_000).tiles) <= 64
+
+
+def test_a_scenes_box_follows_its_number():
+    box = np.array([[70, 20, 130, 60]])
+    picture = with_white_box((400, 200), tuple(box[0]))
+    for seed in range(20):
+        scene, moved = scenes.place(np.random.default_rng(seed), picture, box, Image.new("L", scenes.SIZE))
+        seen = np.array(scene.point(lambda level: 255 * (level > 230)).getbbox())
+        assert boxes.overlap(seen, moved) > 0.7
+
+
+def test_training_cuts_windows_as_pillow_does():
+    pictures = np.random.default_rng(0).uniform(0, 255, (2, 112, 320)).astype("f4")
+    windows = np.array([[20.5, 10, 190, 90.25], [100, 50, 130, 70]], "f4")
+    found = jax.jit(training.cut, static_argnums=2)(pictures, windows, (32, 56))
+    for picture, window, crop in zip(pictures, windows, found, strict=True):
+        expected = Image.fromarray(picture).resize((56, 32), Image.Resampling.BILINEAR, tuple(window))
+        np.testing.assert_allclose(crop, expected, atol=0.05)
+
+
+def test_the_number_itself_is_never_taught_as_a_false_alarm():
+    scores = np.zeros((4, 7, 20), "f4")
+    scores[:, 3, 4], scores[1, 2, 15], scores[2, 5, 12] = 9, 2, 1  # the number, then two mistakes
+    centres = detector.cell_centres(7, 20)
+    found = np.broadcast_to(np.concatenate([centres - 9, centres + 9], axis=-1), (4, 7, 20, 4))
+    choose = jax.jit(training.false_alarms, static_argnums=3)
+    owners, mistakes = choose(scores, found, found[:, 3, 4], 2)
+    assert owners.tolist() == [1, 2]
+    np.testing.assert_array_equal(mistakes, [found[1, 2, 15], found[2, 5, 12]])
