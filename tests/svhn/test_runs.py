@@ -1,0 +1,138 @@
+"""Real training runs of all three kinds, on a few photos that the models learn by heart."""
+
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import svhn
+from common import config as configs
+from common.errors import UserError
+from common.run import open_run
+from svhn import boxes, metrics, task
+from svhn import config as settings
+from tests.svhn.format1 import EDGE_CASES, write_split
+
+SMALL = {"validations": "1", "data.synthetic_share": "0", "batch_size": "8", "optimizer.name": "adam"}
+COLUMNS = {"model.channels": "8,8,16,16,48", "model.dropout": "0", "optimizer.learning_rate": "0.01"}
+OVERRIDES = {
+    "report": {"epochs": "25", "optimizer.learning_rate": "0.002"},
+    "crop": COLUMNS | {"epochs": "130"},
+    "photo": COLUMNS | {"epochs": "70", "search.channels": "8,8,16", "search.threshold": "-99"},
+}
+EXPECTED = [(number, "read") for number in EDGE_CASES[:-1]] + [(None, "too_long")]
+
+
+def load_config(spec, **overrides):
+    return configs.load(f"configs/svhn_{spec}", overrides, settings.default_config())
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory):
+    root = tmp_path_factory.mktemp("source")
+    write_split(root / "train", EDGE_CASES * 6)
+    entries = write_split(root / "test", EDGE_CASES)
+    photos = [(root / "test" / name, boxes.union(digit_boxes)) for name, _, digit_boxes in entries]
+    return root, photos, [boxes.crop(Image.open(path), box) for path, box in photos]
+
+
+@pytest.fixture(scope="module")
+def trained(source, tmp_path_factory):
+    folders = {}
+
+    def train(kind):
+        if kind not in folders:
+            folder = tmp_path_factory.mktemp(kind) / "run"
+            task.train(
+                load_config(f"{kind}.py", **SMALL | OVERRIDES[kind] | {"data.source": str(source[0])}), folder
+            )
+            folders[kind] = folder.rename(folder.with_name("moved"))
+        return folders[kind]
+
+    return train
+
+
+@pytest.mark.parametrize("kind", ["report", "crop"])
+def test_numbers_survive_from_annotation_to_output(kind, trained, source, caplog):
+    rows = svhn.load(trained(kind)).predict(source[2])
+    assert [(row["number"], row["status"]) for row in rows] == EXPECTED
+    assert "takes each picture as the crop" in caplog.text
+
+
+@pytest.mark.parametrize("kind", ["report", "crop", "photo"])
+def test_predict_and_evaluate_agree(kind, trained, source):
+    run = open_run(trained(kind), settings.default_config())
+    scores = task.evaluate(run)["test"]
+    assert scores == run.read_json("results.json")["test"]
+    inputs = [path for path, _ in source[1]] if kind == "photo" else source[2]
+    rows = svhn.load(run.folder).predict(inputs)
+    right = np.array(
+        [(row["number"], row["status"]) == each for row, each in zip(rows, EXPECTED, strict=True)]
+    )
+    assert scores["sequence_accuracy"] == right.mean() > 0
+    error = metrics.calibration_error(right, np.array([row["confidence"] for row in rows]))
+    assert scores["calibration_error"] == pytest.approx(error, abs=1e-3)
+
+
+def test_the_photo_model_finds_its_box_anywhere_and_gives_null_for_nothing(trained, source, tmp_path):
+    predictor = svhn.load(trained("photo"))
+    path, box = source[1][2]
+    frame = Image.new("RGB", (400, 240), "grey")
+    frame.paste(Image.open(path), (230, 120))
+    turned = Image.Exif()
+    turned[0x0112] = 6
+    frame.rotate(90, expand=True).save(tmp_path / "turned.png", exif=turned)
+    rows = predictor.predict(
+        [frame, np.asarray(frame), tmp_path / "turned.png", np.zeros((40, 90), np.uint8)]
+    )
+    assert rows[0] == rows[1] == rows[2] == predictor.predict(frame)[0]
+    assert boxes.overlap(np.array(rows[0]["box"]), box + np.tile([230, 120], 2)) > 0.5
+    assert rows[3] == {"number": None, "status": "no_number", "confidence": 0, "box": None}
+
+
+def test_the_predict_command_abstains_and_goes_on_past_a_bad_file(trained, source, tmp_path, command):
+    source[2][3].save(tmp_path / "a.png")
+    (tmp_path / "b.png").touch()
+    assert svhn.load(trained("report"), min_confidence=0.1).predict(tmp_path / "a.png")[0]["number"] == "007"
+    result = command("svhn.predict", f"--workdir={trained('report')}", "--min_confidence=1", tmp_path)
+    first, second = map(json.loads, result.stdout.splitlines())
+    assert (first["number"], first["status"], result.returncode) == (None, "unsure", 1)
+    assert "b.png" in second["error"]
+    with pytest.raises(UserError, match="from 0 to 1"):
+        svhn.load(trained("report"), min_confidence=90)
+
+
+def test_other_data_is_scored_whole_and_kept_apart(trained, source, tmp_path):
+    shutil.copytree(source[0] / "test", tmp_path / "mine")
+    run = open_run(trained("report"), settings.default_config())
+    before = run.read_json("results.json")
+    assert task.evaluate(run, source=str(tmp_path))["train"]["photos"] == len(EDGE_CASES)
+    assert run.read_json("results.json") == before
+    page = (run.folder / "report.html").read_text()
+    for title in ("196,606 parameters", "Sizes and pixels", "by length", "first convolution", "Coverage"):
+        assert title in page
+
+
+@pytest.mark.parametrize(
+    "spec", ["report.py:original", "report.py:second", "crop.py:large", "photo.py:large"]
+)
+def test_the_variants_are_valid(spec):
+    config = load_config(spec)
+    settings.check(config)
+    assert task.build_reader(config).network != task.build_reader(load_config(spec.split(":")[0])).network
+
+
+@pytest.mark.parametrize(
+    ("spec", "overrides", "message"),
+    [
+        ("report.py:third", {}, "one of best, second, original"),
+        ("crop.py:huge", {}, "no variant"),
+        ("crop.py", {"max_digits": "8"}, "72 wide"),
+        ("crop.py", {"data.folds": "5", "data.fold": "5"}, "config.data.fold"),
+    ],
+)
+def test_wrong_settings_are_refused_before_any_work(spec, overrides, message):
+    with pytest.raises(UserError, match=message):
+        settings.check(load_config(spec, **overrides))
