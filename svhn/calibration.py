@@ -3,12 +3,13 @@
 from collections.abc import Sequence
 
 import numpy as np
+from numpy.typing import ArrayLike
 from scipy.special import expit
 
 _PULL = 1.0  # towards the network's own probability; it matters only for a few dozen photos
 
 
-def fit(evidence: Sequence[Sequence[float]], correct: Sequence[bool]) -> list[float]:
+def fit(evidence: Sequence[Sequence[float]], correct: ArrayLike) -> list[float]:
     """A bias and a weight for each kind of evidence, the first of which is the network's own log-odds."""
     from scipy.optimize import minimize  # slow to import, and `predict` does not need it
 

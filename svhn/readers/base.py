@@ -21,9 +21,11 @@ class Reading(NamedTuple):
 
 
 class Reader(Protocol):
-    network: nn.Module
     takes_crops: bool
     batch_size: int
+
+    @property
+    def network(self) -> nn.Module: ...
 
     def prepare(self, image: Source) -> Any: ...
 

@@ -75,7 +75,7 @@ def random_word(rng: np.random.Generator) -> Image.Image:
     word = "".join(rng.permutation(letters))
     font = rng.choice(FONTS)
     masks = [font_glyph(font, letter) for letter in (word.upper() if rng.random() < 0.5 else word)]
-    return Image.fromarray(np.hstack([np.pad(mask, ((0, 0), (3, 3))) for mask in masks]))
+    return Image.fromarray(np.hstack([np.pad(np.asarray(mask), ((0, 0), (3, 3))) for mask in masks]))
 
 
 def _trim_sides(mask: Image.Image) -> Image.Image:

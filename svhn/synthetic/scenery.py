@@ -60,7 +60,9 @@ def add_clutter(
             mask = mask.rotate(rng.normal(0, 30), Image.Resampling.BILINEAR, expand=True)
         fill: Image.Image | Colour = random_colour(rng)
         if textures and rng.random() < 0.5:
-            fill = ImageOps.fit(textures[rng.integers(len(textures))], mask.size, Image.Resampling.BILINEAR)
+            fill = ImageOps.fit(
+                textures[int(rng.integers(len(textures)))], mask.size, Image.Resampling.BILINEAR
+            )
         elif rng.random() < 0.3:
             fill = mottle(rng, wall(rng, mask.size, random_colour(rng)), 40)
         x, y = (int(rng.integers(picture.size[axis]) - mask.size[axis] // 2) for axis in (0, 1))

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -14,7 +15,6 @@ from common.run import Variables
 from common.step import Aux
 from svhn import boxes, decoding
 from svhn.data.photos import Photo
-from svhn.models.columns import ColumnReader
 from svhn.readers.crops import CropReader
 from svhn.training import columns, warp
 from svhn.training.base import Mixture, Recipe
@@ -65,7 +65,7 @@ def cut(
 
 
 def loss(
-    network: ColumnReader, size: tuple[int, int], variables: Variables, batch: Batch, key: PRNGKeyArray
+    network: nn.Module, size: tuple[int, int], variables: Variables, batch: Batch, key: PRNGKeyArray
 ) -> tuple[Array, Aux]:
     cut_key, tone_key, degrade_key, dropout_key = jax.random.split(key, 4)
     crops = cut(cut_key, batch["surroundings"], batch["box"], size)

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from einops import rearrange, reduce
-from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from common.batches import Batch
 from common.run import Variables
@@ -63,7 +63,7 @@ def loss(
     losses, updates = network.apply(
         variables, method=both, rngs={"dropout": dropout_key}, mutable="batch_stats"
     )
-    return sum(losses.values()), Aux(losses, dict(updates))
+    return jnp.stack(list(losses.values())).sum(), Aux(losses, dict(updates))
 
 
 def detection_losses(
@@ -94,10 +94,10 @@ def false_alarms(
 ) -> tuple[Int[Array, " groups"], Float[Array, "groups 4"]]:
     """In each group of scenes, the best detection whose window shows none of the number: scene and box."""
     window, box = reading_window(found), box[:, None, None]
-    apart: Bool[Array, "..."] = ((window[..., 2:] < box[..., :2]) | (window[..., :2] > box[..., 2:])).any(-1)
+    apart = ((window[..., 2:] < box[..., :2]) | (window[..., :2] > box[..., 2:])).any(-1)
     cells = scores[0].size
     best = jnp.where(apart, scores, -jnp.inf).reshape(-1, group * cells).argmax(axis=1)
-    groups = np.arange(len(best))
+    groups = jnp.arange(len(best))
     return groups * group + best // cells, found.reshape(len(best), -1, 4)[groups, best]
 
 

@@ -3,6 +3,7 @@
 from functools import partial
 from typing import Any
 
+import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 import optax
@@ -13,7 +14,6 @@ from common.run import Variables
 from common.step import Aux
 from svhn import decoding
 from svhn.data.photos import Photo
-from svhn.models.six_heads import SixHeads
 from svhn.readers.crops import ReportReader
 from svhn.training.base import Mixture, Recipe
 
@@ -39,7 +39,7 @@ def recipe(reader: ReportReader, mixture: Mixture) -> Recipe:
     return Recipe(initialize, partial(loss, reader.network), lambda step: gather(mixture.rows(step)))
 
 
-def loss(network: SixHeads, variables: Variables, batch: Batch, key: PRNGKeyArray) -> tuple[Array, Aux]:
+def loss(network: nn.Module, variables: Variables, batch: Batch, key: PRNGKeyArray) -> tuple[Array, Aux]:
     outputs: Any = network.apply(variables, batch["crops"], train=True, rngs={"dropout": key})
     lengths, digits = outputs
     cross_entropy = optax.softmax_cross_entropy_with_integer_labels

@@ -56,7 +56,7 @@ class Scenes:
             picture = photo.decode().convert("L", (*rng.dirichlet([1.5, 3, 0.6]), 0))
             empty = self._empty(rng, collage(position // EXAMPLES_PER_COLLAGE), picture, photo.box)
             scene, box = place(rng, picture, photo.digit_boxes, empty)
-            scenes.append(np.hstack([scene, empty]))
+            scenes.append(np.hstack([np.asarray(scene), np.asarray(empty)]))
             found.append(box)
             numbers.append(photo.number)
         return {
