@@ -4,7 +4,7 @@ XLA's own gradients use dilated and transposed convolutions, which miss its fast
 heavy step, forwards and backwards, is a matrix product or a plain convolution.
 """
 
-from functools import partial
+from functools import partial, reduce
 
 import jax
 import jax.numpy as jnp
@@ -18,6 +18,8 @@ Padding = tuple[tuple[int, int], ...]  # (before, after) for rows, then for colu
 
 # With fewer input channels than this, a pixel does not fill a vector register.
 THIN = 8
+# Up to this many columns, copying out the patches and multiplying beats XLA's convolution.
+NARROW = 48
 # Winograd's method evaluates polynomials at these points and infinity. They round less than 0, ±1, ±2.
 POINTS = (0.0, 0.625, -0.625, 1.5, -1.5)
 TILE = len(POINTS) + 1
@@ -33,6 +35,7 @@ def convolve(x: Maps, kernel: Kernel, stride: int, padding: Padding) -> Maps:
         return _xla(x, kernel, stride, padding)
     if size == 1:
         return _dot(_pad(x, dict(enumerate(padding, 1)))[:, ::stride, ::stride], kernel[0, 0]).astype(x.dtype)
+    # Only plain products gain from bfloat16 on a CPU, and Winograd's method would amplify its rounding.
     wide_x, wide_kernel = x.astype(jnp.float32), kernel.astype(jnp.float32)
     # Transforming the kernel must not cost more than it saves. The batch size is left out of the choice,
     # so that a picture takes the same path alone and in company.
@@ -80,8 +83,9 @@ def _reverse(kernel: Kernel) -> Kernel:
 
 @partial(jax.custom_vjp, nondiff_argnums=(2, 3))
 def _direct(x: Maps, kernel: Kernel, stride: int, padding: Padding) -> Maps:
+    """Any convolution, product by product."""
     size, _, inputs, outputs = kernel.shape
-    if size * inputs < 2 * THIN:
+    if size * inputs < 2 * THIN or x.shape[2] <= NARROW:
         return _dot(_patches(x, size, stride, padding), kernel.reshape(-1, outputs))
     return _xla(x, kernel, stride, padding)
 
@@ -95,10 +99,12 @@ def _direct_backward(
 ) -> tuple[Maps, Kernel]:
     x, kernel = saved
     patches = _patches(x, len(kernel), stride, padding)
-    kernel_gradient = patches.reshape(-1, patches.shape[-1]).T @ gradient.reshape(-1, gradient.shape[-1])
+    product = gradient.reshape(-1, gradient.shape[-1]).T @ patches.reshape(-1, patches.shape[-1])
+    # Left to itself, XLA would swap the operands to save this transpose, and run the product more slowly.
+    kernel_gradient = jax.lax.optimization_barrier(product).T.reshape(kernel.shape)
     if stride > 2:
         (x_gradient,) = jax.linear_transpose(lambda x: _xla(x, kernel, stride, padding), x)(gradient)
-        return x_gradient, kernel_gradient.reshape(kernel.shape)
+        return x_gradient, kernel_gradient
 
     def phase(*offsets: int) -> Maps:
         """The gradient of x[:, row::stride, column::stride], which only some of the kernel's taps touch."""
@@ -114,7 +120,7 @@ def _direct_backward(
 
     phases = jnp.stack([jnp.concatenate([phase(i, j) for j in range(stride)], -1) for i in range(stride)], 2)
     x_gradient = rearrange(phases, "batch r i c (j inputs) -> batch (r i) (c j) inputs", j=stride)
-    return x_gradient[:, : x.shape[1], : x.shape[2]], kernel_gradient.reshape(kernel.shape)
+    return x_gradient[:, : x.shape[1], : x.shape[2]], kernel_gradient
 
 
 _direct.defvjp(_direct_forward, _direct_backward)
@@ -156,6 +162,7 @@ def _evaluation(terms: int) -> Float[np.ndarray, "points terms"]:
 
 
 def _interpolation() -> Float[np.ndarray, "points points"]:
+    """Takes values at the points back to coefficients. Transposed, since layers correlate."""
     return np.linalg.inv(_evaluation(TILE)).T
 
 
@@ -167,11 +174,11 @@ def _transform_tiles(
         # The extra padding completes the last tile. It also keeps XLA from merging the two passes.
         taps = _taps(_pad(x, {axis: (before, after + step - 1)}), axis, matrix.shape[1], step)
         factors = np.expand_dims(matrix.T.astype(np.float32), (*range(1, done + 1), *range(-4, 0)))
-        x = sum(factor * jnp.expand_dims(tap, done) for factor, tap in zip(factors, taps, strict=True))
+        x = reduce(jnp.add, (jnp.expand_dims(tap, done) * factors[n] for n, tap in enumerate(taps)))
     return x.reshape(TILE, TILE, -1, x.shape[-1])
 
 
 def _mix(matrix: Float[np.ndarray, "new old"], x: Float[Array, "old old a b"]) -> Float[Array, "new new a b"]:
     """Applies `matrix` along both of the first two axes."""
-    product = np.kron(matrix, matrix).astype(np.float32) @ x.reshape(len(x) ** 2, -1)
+    product = jnp.asarray(np.kron(matrix, matrix), x.dtype) @ x.reshape(len(x) ** 2, -1)
     return product.reshape(len(matrix), len(matrix), *x.shape[2:])

@@ -1,6 +1,6 @@
 """Reads a PyTorch checkpoint's layers in Flax's layout."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import numpy as np
@@ -12,17 +12,19 @@ Params = dict[str, Any]
 class Checkpoint:
     """Hands out each tensor once, so that what an architecture did not use can be seen in `unread`."""
 
-    def __init__(self, tensors: Mapping[str, np.ndarray]) -> None:
-        self.unread = dict(tensors)
+    def __init__(self, names: Iterable[str], read: Callable[[str], np.ndarray]) -> None:
+        self.unread = set(names)
+        self._read = read
 
     def __contains__(self, layer: str) -> bool:
         return f"{layer}.weight" in self.unread
 
     def take(self, name: str) -> Float[np.ndarray, "..."]:
-        return self.unread.pop(name).astype(np.float32, copy=False)
+        self.unread.remove(name)
+        return self._read(name).astype(np.float32, copy=False)
 
     def discard(self, *prefixes: str) -> None:
-        self.unread = {name: value for name, value in self.unread.items() if not name.startswith(prefixes)}
+        self.unread = {name for name in self.unread if not name.startswith(prefixes)}
 
     def dense(self, layer: str) -> Params:
         """A linear layer, or a convolution that covers its whole input."""
@@ -39,7 +41,7 @@ class Checkpoint:
         """One convolution that does the work of both: a frozen batch norm only scales and shifts."""
         scale = self.take(f"{norm}.weight") / np.sqrt(self.take(f"{norm}.running_var") + epsilon)
         bias = self.take(f"{norm}.bias") - scale * self.take(f"{norm}.running_mean")
-        self.unread.pop(f"{norm}.num_batches_tracked", None)
+        self.discard(f"{norm}.num_batches_tracked")
         return {"kernel": self._kernel(conv) * scale, "bias": bias}
 
     def _kernel(self, layer: str) -> Float[np.ndarray, "height width inputs outputs"]:

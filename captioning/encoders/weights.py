@@ -8,7 +8,7 @@ from pathlib import Path
 import huggingface_hub as hub
 import jax
 import numpy as np
-import safetensors.numpy
+import safetensors
 from flax.traverse_util import flatten_dict
 
 from captioning.encoders.checkpoint import Checkpoint, Params
@@ -57,15 +57,14 @@ def load(architecture: str, weights: Weights) -> Params:
     """The `params` collection of `SPECS[architecture].module()`, as float32 NumPy arrays."""
     if architecture not in DEFAULT_WEIGHTS:
         raise UserError(f"The {architecture} encoder takes no pretrained weights: leave them unset.")
+    stored = weights.path.resolve()  # deleting only the hub's link would bring the same file back
     try:
-        checkpoint = Checkpoint(safetensors.numpy.load_file(weights.path))
+        with safetensors.safe_open(stored, "numpy") as file:
+            params = _convert(architecture, Checkpoint(file.keys(), file.get_tensor))
     except (safetensors.SafetensorError, OSError) as error:
         raise UserError(
-            f"{weights.path} is not a readable safetensors file ({error}): delete it and fetch it again."
+            f"{stored} is not a readable safetensors file ({error}): delete it and fetch it again."
         ) from error
-
-    try:
-        params = _convert(architecture, checkpoint)
     except (KeyError, ValueError) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else error
         raise UserError(
@@ -73,7 +72,7 @@ def load(architecture: str, weights: Weights) -> Params:
             f"use weights like those of {DEFAULT_WEIGHTS[architecture]}."
         ) from error
     if not all(np.isfinite(array).all() for array in jax.tree.leaves(params)):
-        raise UserError(f"{weights.path} holds values that are not finite: delete it and fetch it again.")
+        raise UserError(f"{stored} holds values that are not finite: delete it and fetch it again.")
     return params
 
 

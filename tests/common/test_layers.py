@@ -46,6 +46,7 @@ def conv_params(kernel, inputs, outputs):
         (1, 2, 24, 3, 1, "SAME"),
         (4, 4, 20, 4, 1, "VALID"),
         (9, 8, 1, 5, 1, "SAME"),
+        (5, 51, 8, 3, 2, "SAME"),
         (8, 11, 3, 3, 2, "SAME"),
         (8, 11, 20, 3, 2, 1),
         (10, 9, 20, 3, 2, "VALID"),

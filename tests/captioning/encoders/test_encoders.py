@@ -1,0 +1,86 @@
+import json
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+import pytest
+from safetensors.numpy import save_file
+
+from captioning.encoders import weights
+from captioning.encoders.siglip import SigLIP
+from captioning.encoders.spec import SPECS
+from common.errors import UserError
+from tests.captioning.encoders import cases
+
+
+def assert_recorded(name, features):
+    for found, expected in zip(features, json.loads(cases.RECORDED.read_text())[name], strict=True):
+        values, norm = cases.sample(found)
+        assert list(found.shape) == expected["shape"]
+        assert norm == pytest.approx(expected["norm"], rel=1e-4)
+        assert np.linalg.norm(values - expected["values"]) < 1e-4 * np.linalg.norm(expected["values"])
+
+
+@pytest.mark.parametrize(("architecture", "name"), cases.PRETRAINED.items())
+def test_pretrained_features_are_those_of_pytorch(architecture, name):
+    try:
+        located = weights.locate(name)
+    except UserError as error:
+        pytest.skip(f"needs the model hub: {error}")
+    variables = {"params": weights.load(architecture, located)}
+    assert_recorded(name, jax.jit(SPECS[architecture].module().apply)(variables, cases.picture(224)))
+
+
+@pytest.mark.parametrize("architecture", cases.RANDOM)
+def test_features_from_random_weights_are_those_of_pytorch(architecture, tmp_path):
+    path = tmp_path / "random.safetensors"
+    save_file(cases.random_resnet(architecture), path)
+    variables = {"params": weights.load(architecture, weights.locate(str(path)))}
+    path.unlink()
+    # Without jit, the deep networks reuse their few compiled layers.
+    assert_recorded(
+        f"random {architecture}", SPECS[architecture].module().apply(variables, cases.picture(64))
+    )
+
+
+SMALL = {
+    "tiny": SPECS["tiny"].module(),
+    "resnet": SPECS["resnet18"].module().clone(blocks=(0, 1, 0, 0)),
+    "siglip": SigLIP(width=16, layers=1, heads=2, mean=(0.5,) * 3, std=(0.5,) * 3),
+}
+
+
+def random_variables(module, images):
+    random = np.random.default_rng(0)
+    shapes = jax.eval_shape(module.init, jax.random.key(0), images)
+    return jax.tree.map(lambda leaf: 0.1 * random.standard_normal(leaf.shape, leaf.dtype), shapes)
+
+
+@pytest.mark.parametrize("module", SMALL.values(), ids=SMALL)
+def test_in_bfloat16_features_stay_close_and_every_parameter_can_learn(module):
+    images, halved = cases.picture(48), module.clone(dtype=jnp.bfloat16)
+    variables = random_variables(halved, images)
+    assert list(variables) == ["params"]
+
+    def loss(variables):
+        pooled = halved.apply(variables, images).pooled
+        return jnp.square(pooled).sum(), pooled
+
+    gradients, found = jax.jit(jax.grad(loss, has_aux=True))(variables)
+    expected = jax.jit(module.apply)(variables, images).pooled
+    assert found.dtype == np.float32
+    assert np.linalg.norm(found - expected) < 0.03 * np.linalg.norm(expected)
+    for path, gradient in jax.tree.leaves_with_path(jax.device_get(gradients)):
+        assert gradient.dtype == np.float32 and np.isfinite(gradient).all()
+        # Softmax ignores a shift of all its scores.
+        assert gradient.any() or "['key']['bias']" in jax.tree_util.keystr(path)
+
+
+def test_the_tiny_encoder_tells_where_a_thing_is():
+    images = np.zeros((2, 48, 48, 3), np.uint8)
+    images[0, 18:22, 18:22] = images[1, 26:30, 26:30] = 255
+    module = SPECS["tiny"].module()
+    pooled, grid = jax.jit(module.apply)(random_variables(module, images), images)
+    assert grid.shape[:3] == (2, 6, 6)
+    assert not np.allclose(grid[0, 2, 2], grid[1, 3, 3], atol=0.05)
+    assert not np.allclose(pooled[0], pooled[1], atol=1e-3)
