@@ -4,6 +4,8 @@ MNIST's digits are light on black, scaled to fit 20x20 pixels, with their centre
 28x28. A photo first needs its ink told from its paper, and a fine pen needs thickening.
 """
 
+from itertools import product
+
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
 from PIL import Image
@@ -11,10 +13,16 @@ from scipy import ndimage
 
 SIDE = 28
 BOX = 20
-WORKING_SIDE = 640  # larger pictures are reduced to this
-WIDEST_STROKE = 0.4  # as a share of the picture's longer side; anything wider is background
-FAINTEST_INK = 0.06  # contrast against the paper
-NOISE_MULTIPLE = 5  # ink stands out from the paper's grain by this many standard deviations
+WORKING_SIDE = 512  # larger pictures are reduced to this
+WINDOWS = (
+    0.025,
+    0.06,
+    0.16,
+    0.4,
+)  # the widths that a stroke may have, as shares of the picture's longer side
+SMALLEST_DIGIT = 0.02  # in the same terms; anything smaller is a speck
+FAINTEST_INK = 0.08  # contrast against the paper
+NOISE_MULTIPLE = 5  # by how much ink stands out from the paper's grain
 THINNEST_STROKE = 0.1  # as a share of the digit's size; MNIST's are typically 0.13
 
 Plane = Float[np.ndarray, "height width"]
@@ -30,7 +38,10 @@ def normalise(image: Image.Image) -> Framed | None:
             return candidate
     grey.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.BOX)
     ink = _find_ink(np.asarray(grey, np.float32) / 255)
-    return None if ink is None else frame(_thicken(_without_clutter(ink)))
+    if ink is None:
+        return None
+    digit = _without_clutter(ink)
+    return frame(_thicken(digit)) if max(digit.shape) > SMALLEST_DIGIT * max(ink.shape) else None
 
 
 def is_framed(picture: UInt8[np.ndarray, "height width"]) -> bool:
@@ -58,29 +69,43 @@ def _find_ink(grey: Plane) -> Plane | None:
     """How much ink each pixel holds, from 0 to 1, whatever its colour and however the light falls."""
     if min(grey.shape) > 100:  # against grain, where the picture has pixels to spare
         grey = ndimage.gaussian_filter(grey, 0.8)
-    # A closing wipes out dark strokes and an opening light ones, while both keep shadows and the table
-    # around a sheet. The one that wiped out the digit leaves the smoother picture.
-    reach = int(WIDEST_STROKE * max(grey.shape) / 2) + 1
-    padded, inside = np.pad(grey, 2 * reach, "edge"), (slice(2 * reach, -2 * reach),) * 2
-    light = ndimage.grey_closing(padded, 2 * reach + 1)[inside]
-    dark = ndimage.grey_opening(padded, 2 * reach + 1)[inside]
-    if _roughness(light) <= _roughness(dark):
-        contrast = (light - grey) / np.maximum(light, 0.25)  # ink takes a share of the light that falls on it
-    else:
-        contrast = grey - dark
-    # Paper is the fainter half even of a tightly cropped picture.
-    low, paper = np.quantile(contrast, [0.1, 0.35])
-    contrast, grain = contrast - paper, (paper - low) / 0.9  # the two quantiles are 0.9 deviations apart
+    edges = _edges(grey)
+    edges -= min(NOISE_MULTIPLE * np.quantile(edges, 0.25), edges.max() / 2)
+    dark_ink, window = max(product((True, False), WINDOWS), key=lambda pair: _evidence(grey, edges, *pair))
+    paper = _bare_paper(grey, dark_ink, min(2 * window, WINDOWS[-1]))  # some parts of a stroke are wider
+    # Dark ink takes a share of the light that falls on it.
+    contrast = (paper - grey) / np.maximum(paper, 0.4) if dark_ink else grey - paper
+    # Paper is the fainter part even of a tightly cropped picture.
+    low, level = np.quantile(contrast, [0.1, 0.35])
+    contrast, grain = contrast - level, (level - low) / 0.9  # the two quantiles are 0.9 deviations apart
     peak = contrast.max()
-    if peak < max(FAINTEST_INK, min(NOISE_MULTIPLE * grain + FAINTEST_INK, 0.5)):
+    if peak < min(FAINTEST_INK + NOISE_MULTIPLE * grain, 0.5):
         return None
-    typical = np.median(contrast[contrast > peak / 2])
-    floor = np.clip(3 * grain, 0.15 * typical, 0.5 * typical)
+    typical = np.median(contrast[contrast > 0.6 * peak])
+    # What reaches the picture's rim and is fainter than the ink is the paper's ruling.
+    rim = np.quantile(np.concatenate([contrast[0], contrast[-1], contrast[:, 0], contrast[:, -1]]), 0.998)
+    ruling = rim if rim < 0.8 * typical else 0
+    floor = np.clip(max(FAINTEST_INK, 3 * grain, ruling), 0.15 * typical, 0.7 * typical)
     return np.clip((contrast - floor) / (0.9 * typical - floor), 0, 1)
 
 
-def _roughness(plane: Plane) -> float:
-    return sum(float(np.sum(np.diff(plane, axis=axis) ** 2)) for axis in (0, 1))
+def _bare_paper(grey: Plane, dark_ink: bool, window: float) -> Plane:
+    """The picture with all strokes narrower than `window` wiped out. Shadows and the sheet's edges stay."""
+    reach = int(window * max(grey.shape) / 2) + 1
+    wipe = ndimage.grey_closing if dark_ink else ndimage.grey_opening
+    return wipe(np.pad(grey, reach, "edge"), 2 * reach + 1, mode="nearest")[reach:-reach, reach:-reach]
+
+
+def _evidence(grey: Plane, edges: Plane, dark_ink: bool, window: float) -> float:
+    """That the digit has this colour and stroke: wiping makes sharp edges vanish, not merely move."""
+    nearby = int(window * max(grey.shape) / 2) + 3
+    vanished = edges - ndimage.maximum_filter(_edges(_bare_paper(grey, dark_ink, window)), nearby)
+    # The high power favours ink over ruling, and the handicap makes the narrowest sufficient window win.
+    return float(np.square(vanished.clip(0) ** 2).sum()) / window**0.3
+
+
+def _edges(plane: Plane) -> Plane:
+    return np.abs(np.diff(plane, axis=0, prepend=plane[:1])) + np.abs(np.diff(plane, prepend=plane[:, :1]))
 
 
 def _without_clutter(ink: Plane) -> Plane:

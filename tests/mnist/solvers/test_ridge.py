@@ -1,0 +1,67 @@
+import jax
+import numpy as np
+import pytest
+from numpy.testing import assert_allclose
+from sklearn.linear_model import LinearRegression, Ridge
+
+from mnist.solvers import ridge
+
+LAMBDAS = np.float32([0, 0.01, 1, 100])
+pytestmark = pytest.mark.filterwarnings("error")
+
+
+def signs(labels, classes=3):
+    return np.float32(2 * np.eye(classes)[labels] - 1)
+
+
+def reference(features, targets, penalty):
+    # The tolerance discards directions that exist only through rounding the features to float32.
+    model = Ridge(float(penalty)) if penalty else LinearRegression(tol=1e-6)
+    return model.fit(features.astype(np.float64), targets.astype(np.float64))
+
+
+# More rows than columns; fewer; and several ragged chunks and bands.
+@pytest.mark.parametrize(
+    ("rows", "width", "seeds"), [(80, 12, 5), (8, 12, 5), (ridge.CHUNK_ROWS + 70, 210, 1)]
+)
+def test_path_matches_scikit_learn(random_problem, rows, width, seeds):
+    for seed in range(seeds):
+        features, labels = random_problem(seed, rows, width)
+        unseen = np.random.default_rng(seed).normal(features.mean(0), features.std(0), (20, width))
+        path = ridge.fit(features, signs(labels), LAMBDAS)
+        for penalty, weights, bias in zip(LAMBDAS, *map(np.asarray, path), strict=True):
+            expected = reference(features, signs(labels), penalty).predict(unseen)
+            assert_allclose(unseen @ weights + bias, expected, atol=2e-3 * np.abs(expected).max())
+
+
+def test_vmap_over_problems_gives_each_its_own_solution():
+    random = np.random.default_rng(0)
+    features, targets = random.normal(size=(2, 40, 5)), random.normal(size=(2, 40, 3))
+    both = jax.vmap(ridge.fit)(features, targets, LAMBDAS[:2])
+    for index in range(2):
+        expected = reference(features[index], targets[index], LAMBDAS[index])
+        assert_allclose(both.weights[index], expected.coef_.T, atol=1e-5)
+
+
+def test_merged_moments_give_the_fit_on_all_rows():
+    random = np.random.default_rng(0)
+    features, targets = random.normal(size=(40, 5)), random.normal(size=(40, 3))
+    features[30:] += 3
+    targets[30:] -= 1
+
+    @jax.jit
+    def fit(features, targets):
+        parts = ridge.moments(features[:30], targets[:30]), ridge.moments(features[30:], targets[30:])
+        return ridge.solve(ridge.factorise(ridge.merge(*parts)), 1.0).scores(features)
+
+    assert_allclose(fit(features, targets), reference(features, targets, 1).predict(features), atol=1e-5)
+
+
+def test_mnist_scores_match_a_float64_solve(real_mnist):
+    (train, labels), (test, test_labels) = (
+        (pictures.reshape(-1, 784) / np.float32(255), labels)
+        for pictures, labels in (real_mnist["train"], real_mnist["test"])
+    )
+    scores = ridge.fit(train, signs(labels, 10), 1.0).scores(test)
+    assert_allclose(scores, reference(train, signs(labels, 10), 1).predict(test), atol=1e-3)
+    assert np.mean(scores.argmax(1) == test_labels) >= 0.86

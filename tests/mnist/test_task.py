@@ -1,0 +1,166 @@
+import json
+import shutil
+
+import numpy as np
+import pytest
+from PIL import Image
+from sklearn.linear_model import RidgeClassifier
+from sklearn.metrics import confusion_matrix
+
+import mnist
+from common import config as configs
+from common.errors import UserError
+from common.run import open_run
+from mnist import compare, layer_search, task
+from mnist.config import default_config
+from mnist.data import demo
+
+TRAIN, TEST = demo.digits(600, seed=0), demo.digits(50, seed=1)
+SMALL = {
+    "ridge": {},
+    "svm": {"svm.costs": "0.01", "svm.cost": "0"},
+    "kernel": {"kernel.features": "150"},
+    "mlp": {
+        "batch_size": "32",
+        "epochs": "3",
+        "optimizer.learning_rate": "0.01",
+        "mlp.search.candidates": "[[1],[32]]",
+        "mlp.search.subsets": "300",
+        "mlp.search.folds": "2",
+    },
+    "cnn": {"batch_size": "32", "epochs": "4", "cnn.stages": "[[8],[16]]"},
+}
+
+
+def configure(method, source, /, **overrides):
+    overrides = SMALL[method] | {"data.source": str(source)} | overrides
+    return configs.load(f"configs/mnist_{method}.py", overrides, default_config())
+
+
+def evaluate(folder, split=None, source=None):
+    return task.evaluate(open_run(folder, default_config()), split, source and str(source))
+
+
+def read(folder, name):
+    return json.loads((folder / name).read_text())
+
+
+@pytest.fixture(scope="module")
+def source(tmp_path_factory, write_idx):
+    return write_idx(tmp_path_factory.mktemp("digits"), train=TRAIN, t10k=TEST)
+
+
+@pytest.fixture(scope="module")
+def trained(source, tmp_path_factory):
+    runs = tmp_path_factory.mktemp("runs")
+
+    def folder(method):
+        if not (runs / method).exists():
+            task.train(configure(method, source), runs / method)
+        return runs / method
+
+    return folder
+
+
+@pytest.mark.parametrize("method", SMALL)
+def test_each_method_learns_and_predicts_as_it_was_scored(trained, method):
+    folder = trained(method)
+    results, tables = read(folder, "results.json"), read(folder, "tables.json")
+    assert results["test"]["accuracy"] > 0.8
+    rows = mnist.load(folder).predict(TEST[0])
+    assert confusion_matrix(TEST[1], [row["digit"] for row in rows]).tolist() == tables["test"]["confusion"]
+    assert np.mean([row["confidence"] for row in rows]) == pytest.approx(
+        results["test"]["accuracy"], abs=0.12
+    )
+    page = (folder / "report.html").read_text()
+    assert all(title in page for title in ("Confusion matrix", "false negatives", "Worst mistakes"))
+    assert ("Weights" in page) == (method in ("ridge", "svm"))
+
+
+def test_the_final_ridge_is_fitted_on_all_training_pictures(trained):
+    folder = trained("ridge")
+    selection = read(folder, "tables.json")["selection"]
+    assert selection["chosen"] == selection["values"][np.argmax(selection["accuracies"])]
+    peer = RidgeClassifier(selection["chosen"]).fit(TRAIN[0].reshape(-1, 784) / 255, TRAIN[1])
+    weights = open_run(folder, default_config()).load_arrays()["params"]["weights"]
+    np.testing.assert_allclose(weights, peer.coef_.T, atol=1e-4)
+
+
+def test_validation_is_scored_by_a_model_that_never_saw_it(trained):
+    folder = trained("ridge")
+    found = evaluate(folder, "validation")["validation"]
+    assert found == pytest.approx(read(folder, "results.json")["validation"])
+    assert found["accuracy"] == pytest.approx(max(read(folder, "tables.json")["selection"]["accuracies"]))
+
+
+def test_cross_validation_rejects_a_layer_of_one_unit(trained):
+    assert read(trained("mlp"), "tables.json")["layer_search"]["chosen"] == [32]
+
+
+def test_no_fold_trains_on_its_held_out_rows():
+    fitting, held_out = layer_search.folds(11, 3)
+    assert sorted(held_out.ravel()) == [*range(9)]
+    assert all(
+        sorted([*some, *others]) == [*range(9)] for some, others in zip(fitting, held_out, strict=True)
+    )
+
+
+def test_evaluating_other_pictures_of_another_size_leaves_the_results_alone(trained, tmp_path, write_idx):
+    folder = shutil.copytree(
+        trained("ridge"), tmp_path / "moved", ignore=shutil.ignore_patterns("evaluations")
+    )
+    before = read(folder, "results.json")
+    larger = 255 - np.pad(TEST[0], ((0, 0), (0, 20), (9, 0)))
+    found = evaluate(folder, source=write_idx(tmp_path / "other", t10k=(larger, TEST[1])))
+    assert found["test"]["accuracy"] == pytest.approx(before["test"]["accuracy"], abs=0.07)
+    assert read(folder, "results.json") == before
+    (page,) = folder.glob("evaluations/test-*/report.html")
+    assert "Confusion matrix" in page.read_text()
+
+
+def test_pictures_that_are_not_digits_with_any_labels_and_no_test_files(tmp_path, write_idx):
+    random = np.random.default_rng(0)
+    textures, kinds = random.integers(200, size=(12, 6, 5)), np.arange(240) % 12
+    pictures = np.uint8(textures[kinds] + random.integers(50, size=(240, 6, 5)))
+    source = write_idx(tmp_path / "data", train=(pictures, np.int32(100 * kinds + 1)))
+    assert list(task.train(configure("ridge", source), tmp_path / "run")) == ["validation"]
+    enlarged = Image.fromarray(pictures[11].repeat(9, 0).repeat(9, 1))
+    rows = mnist.load(tmp_path / "run").predict([pictures[3], enlarged])
+    assert [row["digit"] for row in rows] == [301, 1101]
+
+
+def test_predict_command(trained, tmp_path, command):
+    Image.fromarray(255 - TEST[0][0]).resize((90, 90)).save(tmp_path / "a.png")
+    Image.new("RGB", (40, 40), "white").save(tmp_path / "b.png")
+    (tmp_path / "c.png").write_text("not a picture")
+    finished = command("mnist.predict", "--workdir", trained("ridge"), tmp_path)
+    digit, blank, broken = map(json.loads, finished.stdout.splitlines())
+    assert (digit["digit"], blank["digit"], blank["confidence"], finished.returncode) == (0, None, 0, 1)
+    assert "c.png" in broken["error"]
+
+
+def test_comparison_has_each_size(source, trained, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    found = compare.compare(["configs/mnist_ridge.py"], str(source), [24, 5000], tmp_path / "page.html")
+    accuracies = found["test"]["mnist_ridge"]
+    assert list(accuracies) == [24, 600]
+    assert accuracies[24] < accuracies[600] == read(trained("ridge"), "results.json")["test"]["accuracy"]
+    assert "24 pictures" in (tmp_path / "page.html").read_text()
+
+
+@pytest.mark.parametrize(
+    ("method", "key", "value"),
+    [
+        ("ridge", "ridge.lambdas", "-1"),
+        ("ridge", "method", "svm"),
+        ("ridge", "data.train_size", "601"),
+        ("svm", "svm.costs", "[]"),
+        ("kernel", "kernel.features", "1000000"),
+        ("mlp", "mlp.hidden", "10,0"),
+        ("cnn", "cnn.stages", "32,64"),
+    ],
+)
+def test_a_bad_setting_is_named_before_anything_is_written(source, tmp_path, method, key, value):
+    with pytest.raises(UserError, match=f"config.{key}"):
+        task.train(configure(method, source, **{key: value}), tmp_path / "run")
+    assert not (tmp_path / "run").exists()
