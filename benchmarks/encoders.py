@@ -88,7 +88,7 @@ def main() -> None:
         "--encoders", nargs="+", choices=weights.DEFAULT_WEIGHTS, default=["resnet50", "siglip"]
     )
     parser.add_argument("--dtype", choices=["float32", "bfloat16"], default="float32", help="of ours")
-    parser.add_argument("--photos", type=int, default=64)
+    parser.add_argument("--photos", type=int, default=128)
     parser.add_argument("--repeats", type=int, default=5)
     arguments = parser.parse_args()
     allocator.reuse_freed_memory()
