@@ -12,6 +12,7 @@ import subprocess
 import sys
 import tempfile
 import time
+from collections import defaultdict
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
@@ -19,7 +20,7 @@ from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from sklearn.linear_model import Ridge, RidgeClassifier, RidgeClassifierCV
+from sklearn.linear_model import RidgeClassifier, RidgeClassifierCV
 from sklearn.neural_network import MLPClassifier
 from sklearn.svm import SVC, LinearSVC
 
@@ -66,45 +67,49 @@ def row(ours: list[float], accuracy: float, peer: float, peer_accuracy: float, *
 
 
 def accuracy_of(scores: Any, digits: Digits) -> float:
-    return float(np.mean(np.argmax(scores, 1) == digits.labels))
+    return float(np.mean(np.asarray(scores).argmax(1) == digits.labels))
 
 
 def ridge_fit(data: Data) -> dict:
-    """The peer is faster in float32, so that is what it gets; its float64 fit is the reference."""
-    pixels, labels, test = flat(data.whole), data.whole.labels, flat(data.test)
-    ours, theirs = [], []
-    for _ in range(8):
-        seconds, model = clock(lambda: ridge.fit(pixels, one_against_rest(labels, CLASSES), 1.0))
-        ours.append(seconds)
-        seconds, peer = clock(lambda: RidgeClassifier().fit(pixels, labels))
-        theirs.append(seconds)
-        time.sleep(0.3)  # until the peer's BLAS threads stop spinning
-    wide, targets = flat(data.whole, np.float64), 2 * np.eye(CLASSES)[labels] - 1
+    """The peer computes in the precision of its input, so it is timed in both. Ours gets float32."""
+    pixels, wide, labels = flat(data.whole), flat(data.whole, np.float64), data.whole.labels
+    fits = {
+        "ours": lambda: ridge.fit(pixels, one_against_rest(labels, CLASSES), 1.0),
+        "float32": lambda: RidgeClassifier().fit(pixels, labels),
+        "float64": lambda: RidgeClassifier().fit(wide, labels),
+    }
+    times, models = defaultdict(list), {}
+    for name in [*fits] * 6:
+        time.sleep(0.2)  # until the last fit's BLAS threads stop spinning
+        seconds, models[name] = clock(fits[name])
+        times[name].append(seconds)
+    test = flat(data.test)
+    scores, peer = models["ours"].scores(test), models["float64"]
     return row(
-        ours,
-        accuracy_of(model.scores(test), data.test),
-        statistics.median(theirs[1:]),
+        times["ours"],
+        accuracy_of(scores, data.test),
+        statistics.median(times["float64"][1:]),
         peer.score(test, data.test.labels),
-        peer_seconds_in_float64=min(clock(lambda: RidgeClassifier().fit(wide, labels))[0] for _ in range(2)),
-        largest_score_error=float(
-            np.abs(model.scores(test) - Ridge().fit(wide, targets).predict(test)).max()
-        ),
+        speedup_over_float32=statistics.median(times["float32"][1:]) / statistics.median(times["ours"][1:]),
+        largest_score_error=float(np.abs(scores - peer.decision_function(test)).max()),
     )
 
 
 def solved(data: Data, method: str, peer: Any) -> dict:
     """All that `train` computes: features, the choice of lambda on validation pictures, and the refit."""
-    config = default_config(method)
-    times, fits = zip(
-        *(clock(lambda: solving.solve(config, data.train, data.validation, CLASSES)) for _ in range(2)),
-        strict=True,
-    )
-    scores = classifier.score_all(
-        classifier.scorer(config, CLASSES, []), fits[0].variables, data.test.pictures
-    )
-    seconds, _ = clock(partial(peer.fit, flat(data.whole), data.whole.labels))
+    config, pixels = default_config(method), flat(data.whole)
+    solve = partial(solving.solve, config, data.train, data.validation, CLASSES)
+    started = time.process_time()
+    first, model = clock(solve)
+    our_cpu = time.process_time() - started
+    second, _ = clock(solve)
+    scores = classifier.score_all(classifier.scorer(config, CLASSES, []), model.variables, data.test.pictures)
+    started = time.process_time()
+    seconds, _ = clock(partial(peer.fit, pixels, data.whole.labels))
+    cpu_seconds = {"ours_with_compilation": our_cpu, "peer": time.process_time() - started}
+    peer_accuracy = peer.score(flat(data.test), data.test.labels)
     return row(
-        [*times], accuracy_of(scores, data.test), seconds, peer.score(flat(data.test), data.test.labels)
+        [first, second], accuracy_of(scores, data.test), seconds, peer_accuracy, cpu_seconds=cpu_seconds
     )
 
 

@@ -16,7 +16,8 @@ def get_config(variant: str = "") -> ConfigDict:
     if variant == "search":
         config.mlp.search.candidates = ((100,), (546,), (210, 126), (546, 210, 126))
     elif variant == "short":
-        config.epochs = 3.0
+        config.epochs = 2.0
+        config.optimizer.learning_rate = 5e-3
     elif variant:
         raise UserError(f"mnist_mlp.py has no variant {variant!r}. It has: search, short.")
     return config

@@ -33,6 +33,7 @@ def default_config(method: str = "") -> ConfigDict:
             }
         case "mlp":
             add_training(config, batch_size=256, epochs=12, learning_rate=3e-3, schedule="linear")
+            config.optimizer.weight_decay = 0.05
             config.mlp = {"hidden": (546, 210, 126)}
             # Given candidates, cross-validation on subsets of these sizes chooses the layers instead.
             config.mlp.search = {"candidates": (), "subsets": (1000, 2000, 3000), "folds": 5, "epochs": 10.0}

@@ -42,6 +42,8 @@ def build(config: ConfigDict, train: Digits, validation: Digits, classes: int, h
 
 
 def initialize(network: nn.Module, shape: tuple[int, ...], key: PRNGKeyArray) -> Variables:
+    # The default generator is compiled anew for each layer, which takes longer than an epoch of the MLP.
+    key = jax.random.wrap_key_data(jnp.tile(jax.random.key_data(key), 2), impl="unsafe_rbg")
     return dict(network.init(key, jnp.zeros((1, *shape))))
 
 
@@ -59,4 +61,4 @@ def loss(
     logits, updates = network.apply(variables, pictures, training=True, mutable=["batch_stats"])
     targets = optax.smooth_labels(jax.nn.one_hot(batch.labels, logits.shape[1]), smoothing)
     accuracy = jnp.mean(logits.argmax(1) == batch.labels)
-    return optax.softmax_cross_entropy(logits, targets).mean(), Aux({"accuracy": accuracy}, updates)
+    return optax.softmax_cross_entropy(logits, targets).mean(), Aux({"accuracy": accuracy}, dict(updates))

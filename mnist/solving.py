@@ -29,7 +29,7 @@ class Choice(NamedTuple):
     """The outcome of a path of lambda or C."""
 
     accuracies: Float[Array, " path"]  # on the held-out rows
-    index: int | Array
+    position: int | Array
     held_out: Linear  # fitted without those rows
     final: Linear  # fitted with them
 
@@ -59,8 +59,8 @@ def solve(config: ConfigDict, train: Digits, validation: Digits, classes: int) -
         else:
             name, values = "lambda", sorted(map(float, config[config.method].lambdas), reverse=True)
             choice, outcome = jax.block_until_ready(choose_lambda(fitting, held_out, jnp.array(values))), {}
-    chosen, accuracies = values[int(choice.index)], np.asarray(choice.accuracies, float).round(6).tolist()
-    log.info("%s = %g, with validation accuracy %.4f", name, chosen, accuracies[int(choice.index)])
+    chosen, accuracies = values[int(choice.position)], np.asarray(choice.accuracies, float).round(6).tolist()
+    log.info("%s = %g, with validation accuracy %.4f", name, chosen, accuracies[int(choice.position)])
     return Solved(
         variables | {"params": choice.final._asdict(), "held_out": choice.held_out._asdict()},
         {"name": name, "values": values, "accuracies": accuracies, "chosen": chosen, **outcome},

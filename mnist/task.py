@@ -53,7 +53,7 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
         card = Card(
             labels=classes.tolist(),
             shape=list(fitting.pictures.shape[1:]),
-            framed=all(map(framing.is_framed, fitting.pictures[:200])),
+            framed=bool(np.mean([framing.is_framed(picture) for picture in fitting.pictures[:200]]) > 0.9),
             hidden=fitted.hidden,
             temperature=metrics.fit_temperature(scores, held_out.labels),
         )

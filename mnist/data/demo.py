@@ -33,7 +33,7 @@ def parts() -> dict[str, Labelled]:
 def digits(count: int, seed: int) -> Labelled:
     random = np.random.default_rng(seed)
     labels = np.arange(count, dtype=np.int32) % len(STYLES)
-    return np.stack([framing.frame(draw(label, random) / 255) for label in labels]), labels
+    return np.stack([framing.frame(draw(label, random) / 255) for label in labels.tolist()]), labels
 
 
 def draw(

@@ -6,7 +6,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int
+from jaxtyping import Array, ArrayLike, Float, Int
 
 NARROWEST_BAND = 100  # narrower products are slow
 
@@ -26,9 +26,14 @@ class Linear(NamedTuple):
         return Linear(self.weights[index], self.bias[index])
 
 
-def one_against_rest(labels: Int[Array, " rows"], classes: int) -> Float[Array, "rows classes"]:
+def one_against_rest(labels: Int[ArrayLike, " rows"], classes: int) -> Float[Array, "rows classes"]:
     """+1 for a row's own class and -1 for the others."""
     return 2 * jax.nn.one_hot(labels, classes) - 1
+
+
+def as_float(array: Array) -> Array:
+    """Integer pixels would overflow, and half precision is too coarse for a Gram matrix."""
+    return jnp.asarray(array, jnp.promote_types(array.dtype, jnp.float32))
 
 
 def matmul(left: Array, right: Array) -> Array:

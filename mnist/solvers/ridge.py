@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from mnist.solvers.linear import Linear, lower_bands, matmul, stack_bands, zero_bands
+from mnist.solvers.linear import Linear, as_float, lower_bands, matmul, stack_bands, zero_bands
 
 CHUNK_ROWS = 3000
 BANDS = 8
@@ -47,7 +47,7 @@ def fit(
 
 def moments(features: Float[Array, "rows width"], targets: Float[Array, "rows classes"]) -> Moments:
     """Centres a chunk at a time, so that no second copy of the features is made."""
-    rows = len(features)
+    features, targets, rows = as_float(features), as_float(targets), len(features)
     size = min(rows, CHUNK_ROWS)
     # A rough centre prevents cancellation; what is left of the mean is taken out at the end.
     centre, target_mean = features[:: -(-rows // size)].mean(0), targets.mean(0)

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mnist.solvers.linear import Linear, lower_bands, matmul, stack_bands, zero_bands
+from mnist.solvers.linear import Linear, as_float, lower_bands, matmul, stack_bands, zero_bands
 
 CHUNK_ROWS = 512
 BANDS = 2
@@ -55,7 +55,7 @@ def fit(
     `targets` are +1 or -1. A class has converged when a Newton step promises to lower its objective by less
     than the share `tolerance`.
     """
-    rows = jnp.column_stack([features, jnp.ones(len(features), features.dtype)])
+    rows = jnp.pad(as_float(features), ((0, 0), (0, 1)), constant_values=1)
     signs, costs = targets.T.astype(rows.dtype), jnp.atleast_1d(jnp.asarray(cost, rows.dtype))
     if start is not None:
         weights = jnp.column_stack([start.weights.T, start.bias])

@@ -36,11 +36,11 @@ def test_path_matches_scikit_learn(random_problem, rows, width, seeds):
 
 def test_vmap_over_problems_gives_each_its_own_solution():
     random = np.random.default_rng(0)
-    features, targets = random.normal(size=(2, 40, 5)), random.normal(size=(2, 40, 3))
+    features, targets = random.integers(256, size=(2, 40, 5), dtype=np.uint8), random.normal(size=(2, 40, 3))
     both = jax.vmap(ridge.fit)(features, targets, LAMBDAS[:2])
     for index in range(2):
         expected = reference(features[index], targets[index], LAMBDAS[index])
-        assert_allclose(both.weights[index], expected.coef_.T, atol=1e-5)
+        assert_allclose(both.weights[index], expected.coef_.T, atol=1e-7)
 
 
 def test_merged_moments_give_the_fit_on_all_rows():
