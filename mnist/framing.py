@@ -36,6 +36,7 @@ def normalise(image: Image.Image) -> Framed | None:
     for candidate in (pixels, 255 - pixels):
         if is_framed(candidate):
             return candidate
+    grey = _trimmed(grey)
     grey.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.BOX)
     ink = _find_ink(np.asarray(grey, np.float32) / 255)
     if ink is None:
@@ -65,6 +66,21 @@ def frame(ink: Plane) -> Framed:
     return framed
 
 
+def _trimmed(grey: Image.Image) -> Image.Image:
+    """Without most of a plain margin, so that a small digit on a large canvas survives reduction."""
+    backdrop = int(np.asarray(grey.crop((0, 0, 1, 1))).item())
+    left, top, right, bottom = grey.point(lambda level: abs(level - backdrop) > 4).getbbox() or (0, 0, 0, 0)
+    margin = max(right - left, bottom - top, 400) // 2
+    return grey.crop(
+        (
+            max(left - margin, 0),
+            max(top - margin, 0),
+            min(right + margin, grey.width),
+            min(bottom + margin, grey.height),
+        )
+    )
+
+
 def _find_ink(grey: Plane) -> Plane | None:
     """How much ink each pixel holds, from 0 to 1, whatever its colour and however the light falls."""
     if min(grey.shape) > 100:  # against grain, where the picture has pixels to spare
@@ -72,28 +88,36 @@ def _find_ink(grey: Plane) -> Plane | None:
     edges = _edges(grey)
     edges -= min(NOISE_MULTIPLE * np.quantile(edges, 0.25), edges.max() / 2)
     dark_ink, window = max(product((True, False), WINDOWS), key=lambda pair: _evidence(grey, edges, *pair))
-    paper = _bare_paper(grey, dark_ink, min(2 * window, WINDOWS[-1]))  # some parts of a stroke are wider
+    window = min(2 * window, WINDOWS[-1])  # some parts of a stroke are wider
+    paper = _bare_paper(grey, dark_ink, window)
+    wiped = np.abs(paper - grey)
+    if _rim(wiped).max() > max(0.8 * wiped.max(), 3 * FAINTEST_INK):  # the digit itself touches the rim
+        paper = _bare_paper(grey, dark_ink, window, cropped=True)
     # Dark ink takes a share of the light that falls on it.
     contrast = (paper - grey) / np.maximum(paper, 0.4) if dark_ink else grey - paper
     # Paper is the fainter part even of a tightly cropped picture.
-    low, level = np.quantile(contrast, [0.1, 0.35])
-    contrast, grain = contrast - level, (level - low) / 0.9  # the two quantiles are 0.9 deviations apart
+    low, level = np.quantile(contrast, [0.05, 0.2])
+    contrast, grain = contrast - level, (level - low) / 0.8  # the two quantiles are 0.8 deviations apart
     peak = contrast.max()
     if peak < min(FAINTEST_INK + NOISE_MULTIPLE * grain, 0.5):
         return None
     typical = np.median(contrast[contrast > 0.6 * peak])
     # What reaches the picture's rim and is fainter than the ink is the paper's ruling.
-    rim = np.quantile(np.concatenate([contrast[0], contrast[-1], contrast[:, 0], contrast[:, -1]]), 0.998)
+    rim = np.quantile(_rim(contrast), 0.998)
     ruling = rim if rim < 0.8 * typical else 0
     floor = np.clip(max(FAINTEST_INK, 3 * grain, ruling), 0.15 * typical, 0.7 * typical)
     return np.clip((contrast - floor) / (0.9 * typical - floor), 0, 1)
 
 
-def _bare_paper(grey: Plane, dark_ink: bool, window: float) -> Plane:
-    """The picture with all strokes narrower than `window` wiped out. Shadows and the sheet's edges stay."""
+def _bare_paper(grey: Plane, dark_ink: bool, window: float, cropped: bool = False) -> Plane:
+    """The picture with all strokes narrower than `window` wiped out. Shadows and the sheet's edges stay.
+
+    What lies along the rim goes on beyond it, as a table does, unless the digit is tightly `cropped`.
+    """
     reach = int(window * max(grey.shape) / 2) + 1
-    wipe = ndimage.grey_closing if dark_ink else ndimage.grey_opening
-    return wipe(np.pad(grey, reach, "edge"), 2 * reach + 1, mode="nearest")[reach:-reach, reach:-reach]
+    wipe, clean = (ndimage.grey_closing, grey.max()) if dark_ink else (ndimage.grey_opening, grey.min())
+    padded = np.pad(grey, reach, constant_values=clean) if cropped else np.pad(grey, reach, "edge")
+    return wipe(padded, 2 * reach + 1, mode="nearest")[reach:-reach, reach:-reach]
 
 
 def _evidence(grey: Plane, edges: Plane, dark_ink: bool, window: float) -> float:
@@ -137,6 +161,10 @@ def _thicken(ink: Plane) -> Plane:
     if growth <= 0:
         return ink
     return np.clip(growth + 1 - ndimage.distance_transform_edt(~stroke), 0, 1)
+
+
+def _rim(plane: Plane) -> Float[np.ndarray, " pixels"]:
+    return np.concatenate([plane[0], plane[-1], plane[:, 0], plane[:, -1]])
 
 
 def _bounds(mask: Bool[np.ndarray, "height width"]) -> tuple[slice, slice]:

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
-from PIL import Image, ImageDraw
+from PIL import Image, ImageDraw, ImageOps
 from scipy import ndimage
 
 from benchmarks.mnist_pictures import KINDS
@@ -52,6 +52,18 @@ def test_a_loose_stroke_stays_and_a_far_blot_goes():
     assert expected.any(0).sum() >= 14
     ImageDraw.Draw(picture).circle((350, 250), 6, "black")
     assert likeness(normalise(picture), expected) > 0.99
+
+
+def test_a_stroke_along_the_rim_of_a_tight_crop_is_ink():
+    picture = Image.new("L", (200, 200), "white")
+    ImageDraw.Draw(picture).line([(60, 50), (140, 50), (90, 160)], "black", 16)
+    tight = picture.crop(ImageOps.invert(picture).getbbox())
+    assert likeness(normalise(tight), normalise(picture)) > 0.95
+
+
+def test_a_small_digit_on_a_large_canvas_survives():
+    canvas = np.pad(DIGITS[2], ((1500, 500), (300, 2700)))
+    assert likeness(normalise(canvas), DIGITS[2]) > 0.95
 
 
 def test_blank_pictures_have_no_digit():
