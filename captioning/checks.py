@@ -6,7 +6,7 @@ import numpy as np
 from jaxtyping import Bool, Float, UInt64
 
 from captioning.corpus import Words, hash_captions
-from captioning.metrics import image_ciders
+from captioning.metrics import Scorer
 
 # Articles, conjunctions, and prepositions that do not also serve as adverbs ("sits down", "walks by").
 DANGLING_WORDS = frozenset(
@@ -32,11 +32,11 @@ def caption_checks(
     }
 
 
-def shuffled_cider(captions: Sequence[str], references: Sequence[Sequence[str]]) -> float:
+def shuffled_cider(captions: Sequence[str], scorer: Scorer) -> float:
     """The score if every picture had been swapped for another: what the language alone is worth."""
     cycle = np.random.default_rng(0).permutation(len(captions))
-    swapped = [captions[index] for index in np.roll(cycle, 1)]
-    return float(image_ciders(swapped, [references[index] for index in cycle]).mean())
+    successor = np.roll(cycle, 1)[np.argsort(cycle)]
+    return float(scorer.image_ciders([captions[index] for index in successor]).mean())
 
 
 def bootstrap_interval(scores: Float[np.ndarray, " picture"]) -> tuple[float, float]:

@@ -1,8 +1,6 @@
 """COCO's two JSON formats: annotations (the reference captions) and results (one caption an image)."""
 
 import json
-from collections.abc import Iterable
-from pathlib import Path
 from typing import Any, NamedTuple
 
 from common.errors import UserError
@@ -68,12 +66,6 @@ def read_results(content: bytes, name: str) -> list[Result]:
             raise UserError(f"{where} is a second caption for image {image_id!r}. Keep one for each image.")
         results[str(image_id)] = Result(image_id, _text(entry, "caption", where))
     return list(results.values())
-
-
-def write_results(path: Path, ids: Iterable[ImageId], captions: Iterable[str]) -> None:
-    results = [{"image_id": id_, "caption": caption} for id_, caption in zip(ids, captions, strict=True)]
-    # ASCII with escapes, because COCO's own tools open the file in the locale's encoding.
-    path.write_text(json.dumps(results, indent=1) + "\n", encoding="ascii")
 
 
 def _parse(content: bytes, name: str) -> Any:

@@ -9,6 +9,7 @@ import numpy as np
 from jaxtyping import Float, Int, UInt64
 
 from captioning.vocabulary import PAD, Vocabulary, frequent_words, split_words
+from common.progress import log, some_of
 
 Words = Sequence[str]
 
@@ -42,6 +43,10 @@ def build(captions: Sequence[Sequence[str]], min_count: int, max_words: int, kno
     sentences = [words for picture in references for words in picture]
     counts = Counter(word for words in sentences for word in words)
     vocabulary = Vocabulary([*known, *frequent_words(counts, min_count)])
+    if known:
+        added, rare = vocabulary.words[len(known) :], sorted(set(counts) - set(vocabulary.words))
+        log.info("New words: %s", some_of(added, 10) or "none")
+        log.info("Too rare for config.data.min_count: %s", some_of(rare, 10) or "none")
     tokens = np.full((len(sentences), max_words + 1), PAD, np.int32)
     for row, words in zip(tokens, sentences, strict=True):
         ids = vocabulary.encode(words, max_words)

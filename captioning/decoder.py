@@ -180,7 +180,7 @@ class Decoder(nn.Module):
         if memory.channels is not None:
             # The report's a = softmax(W [e; h]) and input W' [e; a * f], with W and W' split by their inputs.
             drive = self.input_gates(drive + self.channel_mix(nn.softmax(query) * memory.channels))
-        elif memory.regions is not None:
+        elif memory.keys is not None and memory.regions is not None:
             weights = nn.softmax((jnp.tanh(query[:, None] + memory.keys) * self.region_score).sum(-1))
             context = jnp.einsum("br,bre->be", weights, memory.regions)
             drive += self.context_gates(context)

@@ -40,7 +40,7 @@ class Evaluator:
         self, split: Split, model: Model, vocabulary: Vocabulary, frozen: FrozenEncoder | None
     ) -> None:
         self.split, self.model, self.vocabulary = split, model, vocabulary
-        self.references: list[list[str]] = split.column("captions")
+        self._scorer = metrics.Scorer(split.column("captions"))
         self._load = inputs.for_evaluation(split, model.extractor.spec, frozen)
         self._batch_size = DECODING_BATCH_SIZE * jax.local_device_count() if frozen else encoder_batch_size()
 
@@ -52,20 +52,20 @@ class Evaluator:
         return Written([self.vocabulary.decode(ids) for ids in tokens], (tokens == END).any(axis=1))
 
     def scores(self, written: Written) -> Metrics:
-        return metrics.score(written.texts, self.references)
+        return self._scorer.score(written.texts)
 
     def assess(self, variables: Variables, seen: dict[str, UInt64[np.ndarray, " count"]]) -> Assessment:
         """The scores, with the checks that tell whether to believe them."""
         written = self.caption(variables)
         captions, found = written.texts, self.scores(written)
-        ciders = metrics.image_ciders(captions, self.references)
+        ciders = self._scorer.image_ciders(captions)
         if found["cider"] is None:
             log.warning(
                 "CIDEr is undefined for a single picture: it weighs words by their rarity in the set."
             )
         else:
             found["cider_low"], found["cider_high"] = checks.bootstrap_interval(ciders)
-            found["cider_shuffled"] = checks.shuffled_cider(captions, self.references)
+            found["cider_shuffled"] = checks.shuffled_cider(captions, self._scorer)
         found |= checks.caption_checks(written.words, written.ended, seen["captions"])
         found["images"] = len(self.split)
         found["images_trained_on"] = int(np.isin(picture_hashes(self.split), seen["pictures"]).sum())

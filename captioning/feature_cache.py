@@ -31,7 +31,7 @@ class CachedView:
         self.encoder, self.split = encoder, split
         extractor = encoder.extractor
         settings = (asdict(extractor.spec), np.dtype(extractor.dtype).name, view)
-        key = cache.digest(CACHE_VERSION, split.fingerprint, encoder.fingerprint, settings)
+        key = cache.digest(CACHE_VERSION, split.column("content"), encoder.fingerprint, settings)
         self.folder = cache.root() / "features" / f"{extractor.spec.architecture}-{split.name}-{key}"
         self.chunks = range(math.ceil(len(split) / CHUNK))
         shapes = jax.eval_shape(extractor.frozen, encoder.params, extractor.blank_pixels())
@@ -61,6 +61,7 @@ class CachedView:
         try:
             with cache.lock_for(self.folder / f"{chunk:05}").acquire(blocking=wait):
                 if not self.has(chunk):
+                    cache.remove_leftovers(self.folder, f"*-{chunk:05}.float16")
                     encode = partial(self.encoder.extractor.frozen, params)
                     features = map_rows(encode, self._pixels, self.rows_of(chunk), encoder_batch_size())
                     for name, array in features.items():

@@ -12,12 +12,20 @@ from captioning import feature_cache, views
 from captioning.encoders.spec import EncoderSpec
 from captioning.feature_cache import CachedView
 from captioning.features import FrozenEncoder
-from common.dataset import Split
+from common.dataset import Dataset, Split
 
 DECODED_BYTES = 256 << 20  # of pictures kept in memory between steps
 
 Rows = Int[np.ndarray, " batch"]
 Draws = Float[np.ndarray, "batch 3"]  # uniform random numbers, which choose each picture's view
+
+
+def fill_cache(data: Dataset, frozen: FrozenEncoder, settings: ConfigDict) -> None:
+    """All that a run will need at once, so that a disk too small for it is found before training."""
+    held_out = [CachedView(frozen, split) for name, split in data.splits.items() if name != "train"]
+    feature_cache.fill(
+        held_out + (_training_views(data["train"], frozen, settings) if settings.cache else [])
+    )
 
 
 def for_evaluation(split: Split, spec: EncoderSpec, frozen: FrozenEncoder | None) -> Callable[[Rows], Any]:
@@ -33,10 +41,14 @@ def for_training(
 ) -> Callable[[Rows, Draws], Any]:
     if frozen is None or not settings.cache:
         return _fresh_views(split, spec, augment=settings.views > 0)
-    cached = [CachedView(frozen, split, (settings.view_seed, view)) for view in range(settings.views)]
-    cached = cached or [CachedView(frozen, split)]
+    cached = _training_views(split, frozen, settings)
     feature_cache.fill(cached)
     return lambda rows, draws: feature_cache.read([cached[int(d * len(cached))] for d in draws[:, 0]], rows)
+
+
+def _training_views(split: Split, frozen: FrozenEncoder, settings: ConfigDict) -> list[CachedView]:
+    augmented = [CachedView(frozen, split, (settings.view_seed, view)) for view in range(settings.views)]
+    return augmented or [CachedView(frozen, split)]
 
 
 def _fresh_views(split: Split, spec: EncoderSpec, augment: bool) -> Callable[[Rows, Draws], Any]:

@@ -30,20 +30,29 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
     parent = None
     if config.init_from:
         parent_run = runs.open_run(config.init_from, default_config())
+        require(
+            config,
+            "encoder.weights",
+            config.encoder.weights in ("", parent_run.config.encoder.weights),
+            "empty, as init_from brings its own encoder",
+        )
         fine_tuning.adopt_architecture(config, parent_run)
         parent = saved.read(parent_run)
         fingerprints["earlier run"] = fine_tuning.fingerprint(parent_run)
     _check(config)
-    data = sources.prepare(config.data.source, config.data)
-    fingerprints["data"] = data.fingerprint
-    if len(data["validation"]) < 2:
-        raise UserError("CIDEr, which chooses the best model, needs at least two validation pictures.")
-
     if parent:
         encoder_params = parent.encoder_params
         fingerprints["encoder"] = parent.frozen.fingerprint if parent.frozen else fingerprints["earlier run"]
     else:
         encoder_params, fingerprints["encoder"] = _pretrained_encoder(config.encoder)
+    data = sources.prepare(config.data.source, config.data)
+    fingerprints["data"] = data.fingerprint
+    if "train" not in data or len(data.splits.get("validation", ())) < 2:
+        raise UserError(
+            f"{config.data.source} has only these splits: {', '.join(data.splits)}. Training needs a "
+            "train split, and two or more validation pictures to choose the model by. "
+            "For Flickr8k, add its train and dev lists."
+        )
     known_words = parent.vocabulary.words if parent else ()
     corpus = corpora.build(
         data["train"].column("captions"), config.data.min_count, config.data.max_words, known_words
@@ -83,7 +92,7 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
 def evaluate(run: Run, split: str | None = None, source: str | None = None) -> Results:
     stored = saved.read(run)
     if source:
-        data = sources.prepare(source, run.config.data, [split] if split else ("validation", "test"))
+        data = sources.prepare(source, run.config.data, [split] if split else ["test", "validation"])
     else:
         data = sources.prepare(run.config.data.source, run.config.data)
         run.check_data(data.fingerprint)

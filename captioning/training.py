@@ -32,9 +32,11 @@ def build_job(
     parent: Variables | None,
 ) -> Job:
     """`encoder_params` is None for an encoder that starts at random."""
-    extractor, second = model.extractor, config.self_critical
+    extractor, second, is_new = model.extractor, config.self_critical, encoder_params is None
     plan = Plan(len(corpus.tokens), config.batch_size, config.seed, corpus.lengths, config.data.buckets)
     picture_plan = Plan(len(data["train"]), second.batch_size, config.seed) if second.epochs else None
+    if frozen:
+        inputs.fill_cache(data, frozen, config.encoder)
     train_inputs = inputs.for_training(data["train"], extractor.spec, frozen, config.encoder)
     validation = evaluation.Evaluator(data["validation"], model, corpus.vocabulary, frozen)
     encode = _encoding_step(frozen) if frozen and not config.encoder.cache else None
@@ -79,20 +81,25 @@ def build_job(
     def initialize(key: PRNGKeyArray) -> Variables:
         encoder_key, decoder_key = jax.random.split(key)
         pixels = extractor.blank_pixels()
-        encoder = encoder_params or extractor.spec.module().init(encoder_key, pixels)["params"]
+        encoder = extractor.spec.module().init(encoder_key, pixels)["params"] if is_new else encoder_params
         variables = model.initialize_decoder(decoder_key, jax.eval_shape(extractor, encoder, pixels))
         # Starting from the words' frequencies saves the steps that would go into learning them.
         variables["params"]["word_bias"] += corpus.log_frequencies()
+        if is_new:
+            variables["params"]["encoder"] = encoder
+        return variables
+
+    def graft(variables: Variables) -> Variables:
         if parent:
             variables = fine_tuning.inherit(variables, parent)
-        if not frozen:
-            variables["params"]["encoder"] = encoder
+        if not (frozen or is_new):
+            variables["params"]["encoder"] = encoder_params
         return variables
 
     def validate(variables: Variables) -> Metrics:
         return validation.scores(validation.caption(variables))
 
-    return Job(initialize, phases, validate, select_by="cider")
+    return Job(initialize, phases, validate, select_by="cider", graft=graft)
 
 
 def _optimizer(settings: ConfigDict, steps: int, config: ConfigDict) -> optax.GradientTransformation:

@@ -29,7 +29,7 @@ def digest(*parts: Any) -> str:
 
 def write_atomically(path: Path, content: bytes) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
-    partial = path.with_name(f".{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
+    partial = path.with_name(f".{path.name[:40]}.{uuid.uuid4().hex}{PARTIAL_SUFFIX}")
     try:
         with partial.open("wb") as file:
             file.write(content)
@@ -38,6 +38,12 @@ def write_atomically(path: Path, content: bytes) -> None:
         partial.replace(path)
     finally:
         partial.unlink(missing_ok=True)
+
+
+def remove_leftovers(folder: Path, name: str = "*") -> None:
+    """Removes what killed calls of `write_atomically` left. Hold the lock that guards those files."""
+    for leftover in folder.glob(f".{name}.*{PARTIAL_SUFFIX}"):
+        leftover.unlink()
 
 
 def lock_for(path: Path) -> filelock.BaseFileLock:
@@ -61,19 +67,25 @@ def exclusive(path: Path) -> Iterator[None]:
         lock.release()
 
 
+@contextmanager
+def scratch_folder(folder: Path) -> Iterator[Path]:
+    """An empty folder, which is removed afterwards unless it has been renamed."""
+    shutil.rmtree(folder, ignore_errors=True)
+    folder.mkdir()
+    try:
+        yield folder
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
 def build_once(folder: Path, fill: Callable[[Path], None]) -> Path:
     """Returns `folder`, after one process has filled it."""
     if not folder.exists():
         with exclusive(folder):
             if not folder.exists():
-                partial = folder.with_name(folder.name + PARTIAL_SUFFIX)
-                shutil.rmtree(partial, ignore_errors=True)
-                partial.mkdir()
-                try:
+                with scratch_folder(folder.with_name(folder.name + PARTIAL_SUFFIX)) as partial:
                     fill(partial)
                     partial.rename(folder)
-                finally:
-                    shutil.rmtree(partial, ignore_errors=True)
     return folder
 
 

@@ -17,6 +17,9 @@ from common.errors import UserError
 OPTIMIZERS = ("sgd", "adam", "adamw", "rmsprop", "adagrad", "muon")
 SCHEDULES = ("constant", "exponential", "cosine", "linear")
 PRECISIONS = ("auto", "float32", "bfloat16")
+NAMED_SOURCES = ("demo", "coco", "flickr8k", "svhn", "mnist")  # any other source is a path
+# Where data and weights lie does not affect the result; what they hold does, and has a fingerprint.
+LOCATIONS = ("source", "weights", "revision", "init_from")
 
 
 def base_config(task: str, source: str) -> ConfigDict:
@@ -68,6 +71,8 @@ def load(spec: str, overrides: Mapping[str, str], defaults: ConfigDict) -> Confi
     path = _find(file + ".py" if separator else spec)
     if path.suffix == ".json":
         config = from_json(path, defaults)
+        for key, _ in flatten(config):
+            _setting(defaults, key)
     else:
         config = _from_python(path, variant if separator else "")
         _check_task(config.get("task"), defaults.task, path)
@@ -97,6 +102,30 @@ def flatten(settings: Mapping[str, Any], prefix: str = "") -> Iterator[tuple[str
             yield from flatten(value, f"{prefix}{key}.")
         else:
             yield f"{prefix}{key}", value
+
+
+def with_absolute_paths(config: ConfigDict) -> ConfigDict:
+    """A copy that means the same in any working directory."""
+    copy = ConfigDict(config.to_dict()).lock()
+    for key, value in flatten(config):
+        is_name = key == "data.source" and value in NAMED_SOURCES
+        if (
+            key.rpartition(".")[2] in LOCATIONS
+            and value
+            and not is_name
+            and Path(value).expanduser().exists()
+        ):
+            copy.update_from_flattened_dict({key: str(Path(value).expanduser().absolute())})
+    return copy
+
+
+def decisive_settings(config: ConfigDict) -> dict[str, Any]:
+    """The settings that affect the result."""
+    return {
+        key: value
+        for key, value in flatten(config)
+        if key != "name" and not key.startswith("log.") and key.rpartition(".")[2] not in LOCATIONS
+    }
 
 
 def require(config: ConfigDict, key: str, holds: bool, expectation: str) -> None:
@@ -161,16 +190,21 @@ def _with_tuples(value: Any) -> Any:
     return tuple(map(_with_tuples, value)) if isinstance(value, list) else value
 
 
-def _override(config: ConfigDict, key: str, text: str) -> None:
+def _setting(config: ConfigDict, key: str) -> Any:
     settings = dict(flatten(config))
     if key not in settings:
         similar = [name for name in settings if name.endswith(f".{key}") or name.startswith(f"{key}.")]
         similar = similar or difflib.get_close_matches(key, settings, cutoff=0.5) or list(settings)
         raise UserError(f"There is no setting config.{key}. Did you mean {' or '.join(similar)}?")
+    return settings[key]
+
+
+def _override(config: ConfigDict, key: str, text: str) -> None:
+    current = _setting(config, key)
     try:
-        config.update_from_flattened_dict({key: _parse(text, settings[key])})
+        config.update_from_flattened_dict({key: _parse(text, current)})
     except (ValueError, SyntaxError, TypeError, KeyError) as error:
-        raise UserError(f"config.{key} takes a value like {settings[key]!r}, not {text!r}.") from error
+        raise UserError(f"config.{key} takes a value like {current!r}, not {text!r}.") from error
 
 
 def _parse(text: str, like: Any) -> Any:

@@ -18,9 +18,10 @@ from common.parallel import chunks, thread_map
 from common.progress import bar, log, some_of
 
 EXAMPLES_PER_SHARD = 10_000
-SUMMARY_FILE = "summary.json"
+SPARE_BYTES = 1 << 20
 
 Record = dict[str, Any]
+Summary = dict[str, Any]  # of a prepared data set: its folder, its splits and what was skipped
 
 
 class Tensor(NamedTuple):
@@ -65,14 +66,20 @@ class Split:
         return (self[index] for index in range(self.size))
 
     def column(self, field: str) -> list[Any]:
-        """One small field of every record, without reading the pictures again."""
+        """One small field of every record. The first call copies all such fields out of the records."""
 
         def fill(folder: Path) -> None:
-            values = [record[field] for record in bar(self, f"Reading {self.name} {field}")]
-            (folder / "values.json").write_text(json.dumps(values, default=lambda array: array.tolist()))
+            columns: dict[str, list[str]] = {
+                name: [] for name, kind in self.fields.items() if _is_small(kind)
+            }
+            for record in bar(self, f"Indexing {self.name}"):
+                for name, values in columns.items():
+                    values.append(json.dumps(record[name], default=lambda array: array.tolist()))
+            for name, values in columns.items():
+                (folder / f"{name}.json").write_text(f"[{','.join(values)}]")
 
-        folder = cache.build_once(self.folder / f"{self.name}-column-{field}", fill)
-        return json.loads((folder / "values.json").read_text())
+        folder = cache.build_once(self.folder / f"{self.name}-columns", fill)
+        return json.loads((folder / f"{field}.json").read_text())
 
     def arrays(self, key: Any, convert: Callable[[Record], Mapping[str, Any]]) -> dict[str, np.ndarray]:
         """`convert` of every record, stacked on disk once and mapped into memory.
@@ -134,20 +141,39 @@ def prepare(
 
     `key` is JSON-like and must cover everything that `read` depends on, such as `Files.signature`.
     """
-    folder = cache.root() / "datasets" / f"{name}-{cache.digest(key, str(fields))}"
-    cache.build_once(folder, lambda partial: _write(partial, name, fields, read()))
-    summary = json.loads((folder / SUMMARY_FILE).read_text())
+    summary_path = cache.root() / "datasets" / f"{name}-{cache.digest(key, str(fields))}.json"
+    with cache.exclusive(summary_path):
+        summary = json.loads(summary_path.read_text()) if summary_path.exists() else None
+        if not (summary and summary_path.with_name(summary["folder"]).exists()):
+            summary = _store(summary_path.with_suffix(cache.PARTIAL_SUFFIX), name, fields, read())
+            cache.write_atomically(summary_path, json.dumps(summary, indent=1).encode())
+    folder = summary_path.with_name(summary["folder"])
     splits = {
         split: Split(split, about["size"], about["fingerprint"], folder, fields)
         for split, about in summary["splits"].items()
     }
     log.info("Data: %s", ", ".join(f"{len(split):,} {split.name}" for split in splits.values()))
     if skipped := summary["skipped"]:
-        log.warning("Skipped %d (all are in %s): %s", len(skipped), folder / SUMMARY_FILE, some_of(skipped))
+        log.warning("Skipped %d (all are in %s): %s", len(skipped), summary_path, some_of(skipped))
     return Dataset(splits, skipped)
 
 
-def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable[Example | Skipped]) -> None:
+def _store(
+    partial: Path, name: str, fields: Mapping[str, Field], items: Iterable[Example | Skipped]
+) -> Summary:
+    """The records' folder is named by their content, so a source that was only moved costs no second copy."""
+    with cache.scratch_folder(partial):
+        summary = _write(partial, name, fields, items)
+        folder = partial.with_name(f"{name}-records-{cache.digest(summary['splits'], str(fields))}")
+        with cache.exclusive(folder):
+            if not folder.exists():
+                partial.rename(folder)
+    return {"folder": folder.name, **summary}
+
+
+def _write(
+    folder: Path, name: str, fields: Mapping[str, Field], items: Iterable[Example | Skipped]
+) -> Summary:
     identity = tfds.core.DatasetIdentity(
         name=name, version=tfds.core.Version("1.0.0"), data_dir=str(folder), module_name=name
     )
@@ -157,7 +183,7 @@ def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable
     hashes: dict[str, Any] = defaultdict(hashlib.sha256)
     skipped = []
     for chunk in chunks(items, 128):  # the writer rewrites its metadata at every call
-        records = defaultdict(list)
+        records, size = defaultdict(list), SPARE_BYTES
         for item in chunk:
             if isinstance(item, Skipped):
                 skipped.append(item.reason)
@@ -167,7 +193,9 @@ def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable
             for field, kind in fields.items():
                 content = _content(item.record[field], kind)
                 hashes[item.split].update(len(content).to_bytes(8) + content)
+                size += len(content)
             records[item.split].append(item.record)
+        cache.require_space(size, "Going on with preparing the data")
         writer.add_examples(records)
     if not hashes:
         raise UserError(f"The data source has no usable example. {some_of(skipped, 3)}".strip())
@@ -176,7 +204,11 @@ def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable
         split: {"size": info.splits[split].num_examples, "fingerprint": content_hash.hexdigest()[:16]}
         for split, content_hash in hashes.items()
     }
-    (folder / SUMMARY_FILE).write_text(json.dumps({"splits": splits, "skipped": skipped}, indent=1))
+    return {"splits": splits, "skipped": skipped}
+
+
+def _is_small(field: Field) -> bool:
+    return len(field.shape) < 2 or None in field.shape if isinstance(field, Tensor) else field != "image"
 
 
 def _feature(field: Field) -> Any:

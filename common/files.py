@@ -8,6 +8,7 @@ import os
 import shutil
 import tarfile
 import tempfile
+import threading
 import zipfile
 import zlib
 from collections import defaultdict
@@ -23,6 +24,8 @@ from common.progress import log
 
 ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
 
+RUN_LOCK = ".run.lock"  # every run folder has one
+
 Reader = Callable[[], bytes]
 
 
@@ -31,7 +34,9 @@ def is_hidden(name: str) -> bool:
     return name.startswith(".") or name == "__MACOSX"
 
 
-def walk(folder: Path, _ancestors: frozenset[Path] = frozenset()) -> Iterator[Path]:
+def walk(
+    folder: Path, skip: Callable[[Path], bool] = lambda _: False, _ancestors: frozenset[Path] = frozenset()
+) -> Iterator[Path]:
     """The visible files below `folder`, in a fixed order. Links are followed, but not round a loop."""
     real = folder.resolve()
     if real in _ancestors:
@@ -39,10 +44,15 @@ def walk(folder: Path, _ancestors: frozenset[Path] = frozenset()) -> Iterator[Pa
     for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
         if is_hidden(entry.name):
             continue
-        if entry.is_dir():
-            yield from walk(folder / entry.name, _ancestors | {real})
+        if entry.is_dir() and not skip(folder / entry.name):
+            yield from walk(folder / entry.name, skip, _ancestors | {real})
         elif entry.is_file():
             yield folder / entry.name
+
+
+def _is_our_output(folder: Path) -> bool:
+    """Runs and the cache change all the time, and would make the data beside them look changed."""
+    return folder == cache.root() or (folder / RUN_LOCK).exists()
 
 
 class Files:
@@ -54,6 +64,7 @@ class Files:
         self._locate = locate
         self._unopened: list[Path] = []
         self._open_archives = ExitStack()
+        self._indexing = threading.Lock()
 
     @classmethod
     def local(cls, source: str | Path) -> Self:
@@ -61,7 +72,7 @@ class Files:
         path = Path(source).expanduser().absolute()
         if not path.exists():
             raise UserError(f"The data source {source} is neither a known name nor an existing path.")
-        paths = list(walk(path)) if path.is_dir() else [path]
+        paths = list(walk(path, skip=_is_our_output)) if path.is_dir() else [path]
         stats = ((str(file), file.stat()) for file in paths)
         signature = cache.digest([(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in stats])
         return cls(str(source), signature, lambda: paths)
@@ -82,7 +93,13 @@ class Files:
 
     def read(self, name: str) -> bytes:
         """The file whose path ends in `name`, such as `1.png` or `train/1.png`."""
-        matches = self._matches(name)
+        return self.reader(name)()
+
+    def reader(self, name: str) -> Reader:
+        """Looks now and reads later: a damaged archive is an error now, and one bad file only then."""
+        return partial(self._read, name, self._matches(name))
+
+    def _read(self, name: str, matches: list[tuple[str, Reader]]) -> bytes:
         if not matches:
             raise UserError(f"{name} is missing from {self.label}.")
         with _reading(name):
@@ -96,9 +113,10 @@ class Files:
 
     def paths(self) -> list[PurePosixPath]:
         """Every file. A member of an archive has the path that it would have if unpacked beside it."""
-        index = self._index
-        while self._unopened:
-            self._open_next_archive()
+        with self._indexing:
+            index = self._index
+            while self._unopened:
+                self._open_next_archive()
         return sorted({PurePosixPath(path) for entries in index.values() for path, _ in entries})
 
     @cached_property
@@ -113,12 +131,13 @@ class Files:
 
     def _matches(self, name: str) -> list[tuple[str, Reader]]:
         ending = "/" + name.lstrip("/")
-        while True:
-            entries = self._index.get(ending.rsplit("/", 1)[1], [])
-            matches = [(path, read) for path, read in entries if path.endswith(ending)]
-            if matches or not self._unopened:
-                return matches
-            self._open_next_archive()
+        with self._indexing:  # or a thread would miss a file in an archive that another is still opening
+            while True:
+                entries = self._index.get(ending.rsplit("/", 1)[1], [])
+                matches = [(path, read) for path, read in entries if path.endswith(ending)]
+                if matches or not self._unopened:
+                    return matches
+                self._open_next_archive()
 
     def _open_next_archive(self) -> None:
         archive = self._unopened.pop(0)
@@ -137,6 +156,8 @@ def _reading(name: str) -> Iterator[None]:
     except (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
         cause = str(error).partition("\n")[0]
         raise UserError(f"{name} is damaged or incomplete ({cause}). Copy or download it again.") from error
+    except RuntimeError as error:  # a password, or a compression method that Python lacks
+        raise UserError(f"{name} cannot be read from its archive ({error}). Unpack it first.") from error
 
 
 def _zip_members(path: Path, stack: ExitStack) -> Iterator[tuple[str, Reader]]:

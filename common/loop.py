@@ -7,6 +7,7 @@ import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from itertools import accumulate
 
 import jax
@@ -44,6 +45,8 @@ class Job:
     phases: Sequence[Phase]
     validate: Callable[[Variables], Metrics]  # on validation data, never on test data
     select_by: str  # the model with the highest value of this metric is kept
+    # Puts in pretrained weights. It is not compiled, which would copy them into the program.
+    graft: Callable[[Variables], Variables] = dict
 
 
 def fit(job: Job, run: Run) -> Variables:
@@ -80,17 +83,20 @@ class _Training:
             if end < done:
                 continue
             start = end - phase.steps
-
-            def begin(previous: Variables | None, phase: Phase = phase, start: int = start) -> State:
-                variables = previous or self.job.initialize(jax.random.split(jax.random.key(config.seed))[0])
-                return initial_state(start, dict(variables), phase.optimizer, config.average_decay)
-
+            begin = partial(
+                initial_state, start, optimizer=phase.optimizer, average_decay=config.average_decay
+            )
             if done > start:
-                state = self.checkpoints.restore(jax.eval_shape(begin, None))
+                state = self.checkpoints.restore(jax.eval_shape(begin, jax.eval_shape(self.first_variables)))
             else:
-                state = jax.jit(begin, out_shardings=devices.sharding(split=False))(state and state.model)
+                variables = jax.device_get(state.model if state else self.first_variables())
+                state = jax.jit(begin, out_shardings=devices.sharding(split=False))(variables)
             if done < end:
                 state = self.run_phase(phase, state, start, max(done - start, 0))
+
+    def first_variables(self) -> Variables:
+        key = jax.random.split(jax.random.key(self.run.config.seed))[0]
+        return self.job.graft(dict(jax.jit(self.job.initialize)(key)))
 
     def run_phase(self, phase: Phase, state: State, offset: int, first: int) -> State:
         config = self.run.config
@@ -177,7 +183,7 @@ class _Training:
         kept = f"The checkpoint of step {saved} is kept." if saved else "No checkpoint had been saved."
         return UserError(
             f"Training diverged: the loss or the weights are not finite at step {step}. {kept} "
-            "Lower config.optimizer.learning_rate, or set config.optimizer.clip_norm."
+            "Start a new run with a lower config.optimizer.learning_rate, or with config.optimizer.clip_norm."
         )
 
 

@@ -22,15 +22,13 @@ from ml_collections import ConfigDict
 from common import cache, devices
 from common import config as configs
 from common.errors import UserError
-from common.files import is_hidden
+from common.files import RUN_LOCK, is_hidden
 from common.progress import log
 
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
 CHECKPOINT_FOLDER = "checkpoints"
 PACKAGES = ("optotype", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "pillow")
-# Where data and weights lie does not affect the result; what they hold does, and has a fingerprint.
-LOCATIONS = ("source", "weights", "revision", "init_from")
 
 Metrics = dict[str, Any]
 Results = dict[str, Metrics]  # by split
@@ -118,19 +116,18 @@ def start(config: ConfigDict, workdir: Path | None, fingerprints: Mapping[str, s
     """Creates or resumes a run. `fingerprints` has "data", and whatever else was read from outside."""
     identity = _identity(config, fingerprints)
     folder = (workdir or Path("runs") / f"{config.name}-{cache.digest(identity)[:8]}").expanduser().absolute()
-    config = ConfigDict(config.to_dict()).lock()
-    for key, value in list(configs.flatten(config)):
-        if key.rpartition(".")[2] in LOCATIONS and os.sep in value and Path(value).expanduser().exists():
-            config.update_from_flattened_dict({key: str(Path(value).expanduser().absolute())})
-    run = Run(folder, config, _manifest(fingerprints))
+    run = Run(folder, configs.with_absolute_paths(config), _manifest(fingerprints))
     with ExitStack() as stack:
         if devices.is_lead():
             check_workdir(folder)
             stack.enter_context(_claim(folder))
-            if any((folder / name).exists() for name in (MODEL_FILE, CHECKPOINT_FOLDER)):
-                _check_same_experiment(open_run(folder, config), identity)
-            run.write_json("manifest.json", run.manifest)
-            run.write_json("config.json", config.to_dict())
+            manifest = run.manifest
+            if (folder / MODEL_FILE).exists() or any(folder.glob(f"{CHECKPOINT_FOLDER}/*")):
+                stored = open_run(folder, config)
+                _check_same_experiment(stored, identity)
+                manifest = _continued(stored, run.manifest)
+            run.write_json("manifest.json", manifest)
+            run.write_json("config.json", run.config.to_dict())
         devices.wait_for_all_hosts("run folder")
         log.info("Run folder: %s", folder)
         yield run
@@ -146,25 +143,21 @@ def check_workdir(folder: Path) -> None:
 
 @contextmanager
 def _claim(folder: Path) -> Iterator[None]:
+    folder.mkdir(parents=True, exist_ok=True)
     try:
-        lock = cache.lock_for(folder / "run").acquire(blocking=False)
+        lock = filelock.FileLock(folder / RUN_LOCK).acquire(blocking=False)
     except filelock.Timeout:
         raise UserError(
             f"Another process is training in {folder}. Stop it, or give another --workdir."
         ) from None
     with lock:
-        for leftover in folder.glob(f".*{cache.PARTIAL_SUFFIX}"):
-            leftover.unlink()
+        cache.remove_leftovers(folder)
         yield
 
 
 def _identity(config: ConfigDict, fingerprints: Mapping[str, str]) -> dict[str, Any]:
     """Everything that affects the result."""
-    settings = {
-        f"config.{key}": value
-        for key, value in configs.flatten(config)
-        if key != "name" and not key.startswith("log.") and key.rpartition(".")[2] not in LOCATIONS
-    }
+    settings = {f"config.{key}": value for key, value in configs.decisive_settings(config).items()}
     contents = {f"the fingerprint of the {name}": value for name, value in fingerprints.items()}
     return json.loads(json.dumps(settings | contents))
 
@@ -181,6 +174,15 @@ def _check_same_experiment(stored: Run, identity: Mapping[str, Any]) -> None:
             f"{stored.folder} holds a different run: {'; '.join(differences)}. "
             "Undo the change to resume it, or give another --workdir."
         )
+
+
+def _continued(stored: Run, now: Mapping[str, Any]) -> Mapping[str, Any]:
+    """The first manifest stands. A run that goes on with other code or devices adds them to it."""
+    changes = {key: value for key, value in now.items() if value != stored.manifest.get(key)}
+    earlier = stored.manifest.get("resumed_with", [])
+    if (stored.folder / "results.json").exists() or changes in ({}, *earlier):
+        return stored.manifest
+    return {**stored.manifest, "resumed_with": [*earlier, changes]}
 
 
 def _manifest(fingerprints: Mapping[str, str]) -> dict[str, Any]:

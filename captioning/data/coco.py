@@ -2,7 +2,6 @@
 
 import json
 from collections.abc import Collection
-from functools import partial
 
 from captioning.coco_json import AnnotatedImage, read_annotations
 from captioning.data.photos import Photo
@@ -86,4 +85,4 @@ def _without_tokens(entry: dict[str, object]) -> dict[str, object]:
 
 def _photo(files: Files, split: str, image: AnnotatedImage) -> Photo:
     name = image.file_name or f"The file of image {image.id}"
-    return Photo(split, str(image.id), name, image.captions, partial(files.read, name))
+    return Photo(split, str(image.id), name, image.captions, files.reader(name))

@@ -1,7 +1,6 @@
 """Flickr8k, with its published train, dev and test splits."""
 
 from collections import defaultdict
-from functools import partial
 
 from captioning.data.photos import Photo
 from common.download import Remote
@@ -36,10 +35,7 @@ def read(files: Files) -> list[Photo]:
                 raise UserError(f"{name} is in both {SPLIT_LISTS[split_of[name]]} and {listing}. Keep one.")
     if not split_of:
         raise UserError(f"{files.label} has {CAPTIONS}, but no list of photos. Add {SPLIT_LISTS['train']}.")
-    return [
-        Photo(split, name, name, captions[name], partial(files.read, name))
-        for name, split in split_of.items()
-    ]
+    return [Photo(split, name, name, captions[name], files.reader(name)) for name, split in split_of.items()]
 
 
 def _lines(files: Files, name: str) -> list[str]:

@@ -1,6 +1,6 @@
 """From `config.data.source` to a prepared data set."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator, Sequence
 from functools import partial
 
 from ml_collections import ConfigDict
@@ -15,8 +15,8 @@ SPLITS = ("train", "validation", "test")
 READER_VERSION = 1  # raise it when a reader's output changes, so that no stale copy is used
 
 
-def prepare(source: str, settings: ConfigDict, splits: Collection[str] = SPLITS) -> dataset.Dataset:
-    """Downloads and prepares only what `splits` need."""
+def prepare(source: str, settings: ConfigDict, one_of: Sequence[str] = ()) -> dataset.Dataset:
+    """With `one_of`, downloads and prepares only the first of those splits that the source has."""
     if source == "demo":
         count = settings.demo_scenes
         key = [READER_VERSION, count]
@@ -24,30 +24,31 @@ def prepare(source: str, settings: ConfigDict, splits: Collection[str] = SPLITS)
 
     karpathy = settings.coco_splits == "karpathy"
     if source == "coco":
-        files = Files.remote(source, coco.remotes(karpathy, splits))
+        files = Files.remote(source, coco.remotes(karpathy, one_of[:1] or SPLITS))
     else:
         files = Files.remote(source, flickr8k.REMOTES) if source == "flickr8k" else Files.local(source)
 
     def read() -> Iterator[dataset.Example | dataset.Skipped]:
         listed = _list_photos(files, karpathy)
-        wanted = [photo for photo in listed if photo.split in splits]
+        found = dict.fromkeys(photo.split for photo in listed)
+        wanted = [split for split in one_of if split in found][:1] if one_of else SPLITS
         if not wanted:
-            found = ", ".join(dict.fromkeys(photo.split for photo in listed)) or "none"
-            raise UserError(f"{source} has no {' or '.join(splits)} split. It has: {found}.")
-        return photos.examples(wanted)
+            raise UserError(f"{source} has no {' or '.join(one_of)} split. It has: {', '.join(found)}.")
+        return photos.examples([photo for photo in listed if photo.split in wanted])
 
     with files:
-        key = [READER_VERSION, files.signature, karpathy, sorted(splits)]
+        key = [READER_VERSION, files.signature, karpathy, one_of]
         return dataset.prepare("captions", key, photos.FIELDS, read)
 
 
 def _list_photos(files: Files, karpathy: bool) -> list[Photo]:
+    is_coco = karpathy or coco.TRAIN_CAPTIONS in files or coco.VAL_CAPTIONS in files
     if flickr8k.CAPTIONS in files:
+        if is_coco and not karpathy:
+            raise UserError(f"{files.label} holds both COCO and Flickr8k. Give the folder of one of them.")
         return flickr8k.read(files)
-    if karpathy:
-        return coco.read_karpathy_splits(files)
-    if coco.TRAIN_CAPTIONS in files or coco.VAL_CAPTIONS in files:
-        return coco.read_report_splits(files)
+    if is_coco:
+        return coco.read_karpathy_splits(files) if karpathy else coco.read_report_splits(files)
     raise UserError(
         f"{files.label} has no captions: it needs {coco.TRAIN_CAPTIONS} or {flickr8k.CAPTIONS}. "
         "Give the folder that holds both the captions and the photos, unpacked or as archives."

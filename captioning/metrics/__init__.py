@@ -12,44 +12,41 @@ from captioning.metrics.rouge import rouge_l
 from captioning.metrics.tokenizer import tokenize
 
 
+class Scorer:
+    """Tokenises and indexes each image's references once, to score one candidate an image many times."""
+
+    def __init__(self, references: Sequence[Sequence[str]]) -> None:
+        if any(isinstance(captions, str) for captions in references):
+            raise TypeError("The references of each image must be a list of captions, not one string.")
+        self._references = [list(map(tokenize, captions)) for captions in references]
+        self._cider = CiderD([list(map(_words, captions)) for captions in self._references])
+
+    def score(self, candidates: Sequence[str]) -> dict[str, float | None]:
+        """`cider` is None for a single image: CIDEr weighs an n-gram by how few of the images have it."""
+        tokens = self._tokenize(candidates)
+        words = list(map(_words, tokens))
+        bleus = corpus_bleu(words, self._cider.index)
+        return {
+            **{f"bleu{order}": value for order, value in enumerate(bleus, 1)},
+            "rouge_l": fmean(map(rouge_l, tokens, self._references)),
+            "cider": float(self._cider.scores(range(len(words)), words).mean()) if len(words) > 1 else None,
+        }
+
+    def image_ciders(self, candidates: Sequence[str]) -> Float[np.ndarray, " image"]:
+        """Each image's CIDEr-D. Their mean is the `cider` of `score`."""
+        return self._cider.scores(range(len(candidates)), list(map(_words, self._tokenize(candidates))))
+
+    def _tokenize(self, candidates: Sequence[str]) -> list[list[str]]:
+        if len(candidates) != len(self._references):
+            raise ValueError(
+                f"Got {len(candidates)} candidates, but references for {len(self._references)} images."
+            )
+        return list(map(tokenize, candidates))
+
+
 def score(candidates: Sequence[str], references: Sequence[Sequence[str]]) -> dict[str, float | None]:
-    """Scores one candidate an image against that image's references.
-
-    `cider` is None for a single image: CIDEr weighs an n-gram by how few of the images have it.
-    """
-    candidate_tokens, reference_tokens = _tokenize_all(candidates, references)
-    candidate_words, cider = _prepare_ngrams(candidate_tokens, reference_tokens)
-    bleus = corpus_bleu(candidate_words, cider.index)
-    ciders = cider.scores(range(len(candidates)), candidate_words)
-    return {
-        **{f"bleu{order}": value for order, value in enumerate(bleus, 1)},
-        "rouge_l": fmean(map(rouge_l, candidate_tokens, reference_tokens)),
-        "cider": float(ciders.mean()) if len(candidates) > 1 else None,
-    }
-
-
-def image_ciders(
-    candidates: Sequence[str], references: Sequence[Sequence[str]]
-) -> Float[np.ndarray, " image"]:
-    """Each image's CIDEr-D. Their mean is the `cider` of `score`."""
-    candidate_words, cider = _prepare_ngrams(*_tokenize_all(candidates, references))
-    return cider.scores(range(len(candidates)), candidate_words)
-
-
-def _tokenize_all(
-    candidates: Sequence[str], references: Sequence[Sequence[str]]
-) -> tuple[list[list[str]], list[list[list[str]]]]:
-    if len(candidates) != len(references):
-        raise ValueError(f"Got {len(candidates)} candidates, but references for {len(references)} images.")
-    if any(isinstance(captions, str) for captions in references):
-        raise TypeError("The references of each image must be a list of captions, not one string.")
-    return list(map(tokenize, candidates)), [list(map(tokenize, captions)) for captions in references]
-
-
-def _prepare_ngrams(
-    candidates: list[list[str]], references: list[list[list[str]]]
-) -> tuple[list[list[str]], CiderD]:
-    return list(map(_words, candidates)), CiderD([list(map(_words, captions)) for captions in references])
+    """Scores one candidate an image against that image's references."""
+    return Scorer(references).score(candidates)
 
 
 def _words(tokens: list[str]) -> list[str]:

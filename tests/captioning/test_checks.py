@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from captioning import checks, corpus
-from captioning.self_critical import Reward
-from captioning.vocabulary import END, PAD
+from captioning.metrics import Scorer
 
 
 def test_the_shares_of_suspect_captions():
@@ -14,7 +13,7 @@ def test_the_shares_of_suspect_captions():
 
 def test_shuffling_leaves_no_picture_its_own_caption():
     captions = ["dog runs", "cat sits", "man walks"]
-    assert checks.shuffled_cider(captions, [[caption] for caption in captions]) == 0
+    assert checks.shuffled_cider(captions, Scorer([[caption] for caption in captions])) == 0
 
 
 def test_the_bootstrap_interval_matches_the_normal_one():
@@ -23,11 +22,3 @@ def test_the_bootstrap_interval_matches_the_normal_one():
     assert checks.bootstrap_interval(scores) == pytest.approx(
         (scores.mean() - error, scores.mean() + error), abs=0.006
     )
-
-
-def test_the_reward_counts_the_end():
-    built = corpus.build([["a dog plays with a ball"], ["a cat sits"], ["two men run"]], 1, 20)
-    whole = built.tokens[0]
-    tokens = np.stack([whole, np.where(whole == END, PAD, whole)])
-    ended, cut_off = Reward(built)(np.array([0]), tokens[None])[0]
-    assert ended == pytest.approx(10) and cut_off < ended

@@ -1,6 +1,7 @@
 import hashlib
 import json
 import shutil
+import zipfile
 
 import pytest
 
@@ -10,7 +11,7 @@ from common.download import Remote
 from common.errors import UserError
 
 
-def prepare(source, splits=sources.SPLITS, **settings):
+def prepare(source, splits=(), **settings):
     config = default_config()
     config.data.update(settings)
     return sources.prepare(str(source), config.data, splits)
@@ -62,7 +63,7 @@ def test_archives_and_downloads_give_the_folders_data(coco_folder, tmp_path, ser
         monkeypatch.setattr(coco, constant, Remote(f"{server.url}/{archive.name}", len(content), checksum))
     expected = prepare(coco_folder)
     assert prepare(tmp_path / "zips").fingerprint == expected.fingerprint
-    assert prepare("coco", ["test"])["test"].fingerprint == expected["test"].fingerprint
+    assert prepare("coco", ["test", "validation"])["test"].fingerprint == expected["test"].fingerprint
     assert [name for name, _ in server.requests] == ["annotations.zip", "val2014.zip"]
     assert prepare("coco").fingerprint == expected.fingerprint
     assert len(server.requests) == 3
@@ -80,6 +81,22 @@ def test_bad_photos_are_counted_and_named_and_a_repair_is_noticed(write_flickr8k
     assert all(words in caplog.text for words in ("Skipped 2", "1.jpg cannot be read", "2.jpg is missing"))
     (photos / "1.jpg").write_bytes(whole)
     assert sizes(prepare(folder))["train"] == 5
+
+
+def test_flickr8k_as_it_is_published_loses_no_photo(write_flickr8k, tmp_path):
+    folder = write_flickr8k(tmp_path / "flickr", train=90, dev=10)
+    with zipfile.ZipFile(tmp_path / "photos.zip", "w") as archive:
+        for index in range(5000):  # listing these takes long enough for another thread to look too early
+            archive.writestr(f"other/{index}.txt", "")
+        for photo in folder.glob("*/*.jpg"):
+            archive.write(photo, photo.relative_to(folder))
+    expected = prepare(folder).fingerprint
+    shutil.rmtree(folder / "Flicker8k_Dataset")
+    photos = (tmp_path / "photos.zip").rename(folder / "photos.zip")
+    assert prepare(folder).fingerprint == expected
+    photos.write_bytes(photos.read_bytes()[:-100])
+    with pytest.raises(UserError, match=r"photos\.zip is damaged"):
+        prepare(folder)
 
 
 def test_a_photo_in_two_splits_is_refused(write_flickr8k, tmp_path):

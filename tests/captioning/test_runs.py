@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import time
+from contextlib import ExitStack
 
 import numpy as np
 import pytest
@@ -109,33 +110,48 @@ def test_a_photo_gets_one_caption_alone_in_a_batch_and_in_evaluation(tuned_run, 
         assert captioner.predict([image, np.asarray(image)]) == expected[:1] * 2
 
 
+def train_command(workdir, overrides):
+    flags = [f"--config.{key.replace('__', '.')}={value}" for key, value in overrides.items()]
+    return ["captioning.train", "--config=configs/demo.py", f"--workdir={workdir}", *flags]
+
+
 def test_a_killed_run_ends_with_the_same_weights(command, fine_tuning, tuned_run, tmp_path):
-    flags = [f"--config.{key.replace('__', '.')}={value}" for key, value in fine_tuning.items()]
-    arguments = ["captioning.train", "--config=configs/demo.py", f"--workdir={tmp_path / 'run'}", *flags]
+    arguments = train_command(tmp_path, fine_tuning)
     with command(*arguments, wait=False) as process:
-        while process.poll() is None and not (tmp_path / "run/checkpoints/30").exists():
+        while process.poll() is None and not (tmp_path / "checkpoints/30").exists():
             time.sleep(0.005)
         process.kill()
         assert process.wait() == -signal.SIGKILL
-
-    # An importable TensorFlow that tells on whoever imports it.
-    (tmp_path / "tensorflow.py").write_text("import os, traceback; traceback.print_stack(); os._exit(77)")
-    resumed = command(*arguments, PYTHONPATH=str(tmp_path))
+    resumed = command(*arguments)
     assert resumed.returncode == 0 and "Resuming from step" in resumed.stderr, resumed.stderr
     assert json.loads(resumed.stdout) == read_json(tuned_run / "results.json")
-    np.testing.assert_equal(weights(tmp_path / "run"), weights(tuned_run))
+    np.testing.assert_equal(weights(tmp_path), weights(tuned_run))
 
 
-def test_a_moved_run_predicts_with_no_data_on_disk(command, tuned_run, photos, tmp_path, empty_cache):
-    shutil.copytree(tuned_run, tmp_path / "moved run")
+def test_two_devices_train_as_one_does_and_tensorflow_is_never_imported(
+    command, fine_tuning, tuned_run, tmp_path, empty_cache
+):
+    (tmp_path / "tensorflow.py").write_text("import os, traceback; traceback.print_stack(); os._exit(77)")
+    done = command(
+        *train_command(tmp_path / "run", fine_tuning), JAX_NUM_CPU_DEVICES="2", PYTHONPATH=str(tmp_path)
+    )
+    assert done.returncode == 0 and "2 x cpu" in done.stderr, done.stderr
+    two, one = (history.read(open_run(folder, default_config())) for folder in (tmp_path / "run", tuned_run))
+    assert two[0]["loss"] == pytest.approx(one[0]["loss"], rel=1e-3)
+    assert (two[-1]["phase"], json.loads(done.stdout)["test"]["images"]) == ("self-critical", 21)
+
+
+def test_a_moved_run_predicts_with_no_data_on_disk(
+    command, tuned_run, demo_run, photos, tmp_path, empty_cache
+):
     first = read_json(tuned_run / "captions/test.json")[0]
     shutil.copy(photos / "Flicker8k_Dataset" / first["image_id"], tmp_path / "a.jpg")
     (tmp_path / "b.jpg").touch()
-    config = read_json(tuned_run / "config.json")
-    config["data"]["source"] = config["init_from"] = str(tmp_path / "gone")
-    (tmp_path / "moved run/config.json").write_text(json.dumps(config))
-    arguments = ["captioning.predict", "--workdir=moved run", "--attention=maps", "a.jpg", "b.jpg"]
-    done = command(*arguments, cwd=tmp_path, HF_HUB_OFFLINE="1")
+    with ExitStack() as undo:
+        for name, folder in {"moved run": tuned_run, "away": demo_run, "gone": photos}.items():
+            undo.callback(folder.rename(tmp_path / name).rename, folder)
+        arguments = ["captioning.predict", "--workdir=moved run", "--attention=maps", "a.jpg", "b.jpg"]
+        done = command(*arguments, cwd=tmp_path, HF_HUB_OFFLINE="1")
     good, bad = map(json.loads, done.stdout.splitlines())
     assert (done.returncode, good["caption"], sorted(bad)) == (1, first["caption"], ["error", "file"])
     assert Image.open(tmp_path / good["attention"]).width > 1000

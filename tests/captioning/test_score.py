@@ -110,12 +110,6 @@ def test_annotations_keep_the_order_and_names_of_listed_images():
     ]
 
 
-def test_results_are_written_in_cocos_format(tmp_path):
-    coco_json.write_results(tmp_path / "results.json", [1, "b"], ["un café", "一只狗"])
-    written = json.loads((tmp_path / "results.json").read_text(encoding="ascii"))
-    assert written == [{"image_id": 1, "caption": "un café"}, {"image_id": "b", "caption": "一只狗"}]
-
-
 def test_real_captions_get_pycocoevalcaps_scores(real_data):
     scores = score_files(real_data / "scoring/references.json", real_data / "scoring/results.json")
     recorded = [0.568203, 0.357640, 0.214166, 0.128778, 0.398795, 0.492887]

@@ -45,7 +45,7 @@ def test_records_come_back_as_written():
 def test_the_fingerprint_follows_content_and_the_source_is_read_once():
     first = prepare("toy", 1, FIELDS, read)
     assert prepare("toy", 1, FIELDS, lambda: pytest.fail("read again")).fingerprint == first.fingerprint
-    assert prepare("toy", 2, FIELDS, read).fingerprint == first.fingerprint
+    assert prepare("toy", 2, FIELDS, read).splits == first.splits  # one copy on disk, too
     assert prepare("toy", 3, FIELDS, lambda: read(299)).fingerprint != first.fingerprint
 
 

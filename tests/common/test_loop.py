@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import signal
 
 import jax
@@ -146,3 +147,28 @@ def test_a_busy_or_foreign_folder_is_refused(tmp_path):
     with pytest.raises(UserError, match="something other than a run"):
         fit(tmp_path)
     assert (tmp_path / "manifest.json").read_text() == "{}"
+
+
+def test_a_run_that_never_got_going_can_be_started_with_other_settings(tmp_path):
+    with pytest.raises(UserError, match="No checkpoint had been saved"):
+        fit(tmp_path, hook=lambda phase, step, batch: batch * np.nan)
+    with runs.start(toy_config(seed=1), tmp_path, {"data": "toy"}):
+        assert json.loads((tmp_path / "config.json").read_text())["seed"] == 1
+
+
+def test_a_relative_source_is_stored_in_full_but_a_name_is_not(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for source, stored in {"photos": str(tmp_path / "photos"), "mnist": "mnist"}.items():
+        (tmp_path / source).mkdir()
+        with runs.start(toy_config(data={"source": source}), tmp_path / "run", {}) as run:
+            assert run.read_json("config.json")["data"]["source"] == stored
+
+
+def test_resuming_keeps_the_record_of_how_the_run_began(unbroken, tmp_path):
+    folder = shutil.copytree(unbroken[1].folder, tmp_path / "run")
+    began = unbroken[1].manifest | {"devices": ["TPU v4"]}
+    (folder / "manifest.json").write_text(json.dumps(began))
+    with runs.start(toy_config(), folder, {"data": "toy"}) as run:
+        assert run.read_json("manifest.json") == began | {
+            "resumed_with": [{"devices": run.manifest["devices"]}]
+        }

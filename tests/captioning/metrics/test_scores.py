@@ -6,7 +6,7 @@ from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.rouge.rouge import Rouge
 
-from captioning.metrics import image_ciders, score
+from captioning.metrics import Scorer, score
 from captioning.metrics.cider import CiderD
 from captioning.metrics.tokenizer import tokenize
 
@@ -41,7 +41,7 @@ def assert_equal_to_peer(candidates, references):
     expected = dict(zip(["bleu1", "bleu2", "bleu3", "bleu4"], bleus, strict=True))
     expected |= {"rouge_l": Rouge().compute_score(*inputs)[0], "cider": cider}
     assert score(candidates, references) == pytest.approx(expected, rel=1e-9, abs=1e-12)
-    np.testing.assert_allclose(image_ciders(candidates, references), ciders, rtol=1e-9, atol=1e-12)
+    np.testing.assert_allclose(Scorer(references).image_ciders(candidates), ciders, rtol=1e-9, atol=1e-12)
 
 
 @pytest.mark.parametrize("seed", range(60))
