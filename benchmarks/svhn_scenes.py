@@ -60,7 +60,10 @@ def main() -> None:
 
     def share_read_as(inputs: Iterable[images.Source], expected: Sequence[str | None]) -> dict[str, float]:
         rows = predictor.predict(inputs)
-        same = [row["number"] == number for row, number in zip(rows, expected, strict=True)]
+        same = [
+            row["number"] == number if number else row["status"] == "no_number"
+            for row, number in zip(rows, expected, strict=True)
+        ]
         return {"pictures": len(rows), "share": float(np.mean(same))}
 
     parts = [

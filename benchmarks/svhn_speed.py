@@ -2,7 +2,7 @@
 
 annotations FILE ...        digitStruct.mat, beside the usual loop over h5py references
 training SOURCE PYTHON      svhn_report.py, beside the same network run by a Python that has PyTorch
-predict WORKDIR FOLDER      a run on a folder of photos, and on a 12-megapixel JPEG made from them
+predict WORKDIR FOLDER ...  a run on each folder of photos, and on a busy 12-megapixel JPEG
 """
 
 import argparse
@@ -16,7 +16,7 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-from PIL import Image
+from PIL import Image, ImageOps
 
 from benchmarks.peers.svhn_h5py import read_by_reference
 from common import cli, images
@@ -35,12 +35,15 @@ def timed(function: Callable[..., Any], *arguments: Any) -> tuple[float, Any]:
 def annotations(*files: str) -> dict[str, Any]:
     results = {}
     for file in files:
-        peer_seconds, theirs = timed(read_by_reference, file)
-        runs = [timed(read_digit_struct, Path(file)) for _ in range(REPEATS)]
-        seconds = statistics.median(seconds for seconds, _ in runs)
+        ours = read_digit_struct(Path(file))  # also brings the file into memory for both
+        times = []
+        for _ in range(REPEATS):
+            peer_seconds, theirs = timed(read_by_reference, file)
+            times.append((timed(read_digit_struct, Path(file))[0], peer_seconds))
+        seconds, peer_seconds = np.median(times, axis=0)
         results[file] = {
             "entries": len(theirs),
-            "equal": [(name, number, boxes.tolist()) for name, number, boxes in runs[0][1]] == theirs,
+            "equal": [(name, number, boxes.tolist()) for name, number, boxes in ours] == theirs,
             "seconds": {"ours": seconds, "h5py": peer_seconds},
             "speedup": peer_seconds / seconds,
         }
@@ -92,15 +95,21 @@ def training(source: str, python: str) -> dict[str, Any]:
     }
 
 
-def predict(workdir: str, folder: str) -> dict[str, Any]:
+def predict(workdir: str, *folders: str) -> dict[str, Any]:
     import svhn
     from common.rows import find_pictures
+    from svhn.synthetic.scenery import scenery
 
-    files = find_pictures([Path(folder)])[:1000]
+    files = {folder: find_pictures([Path(folder)])[:500] for folder in folders}
     load_seconds, predictor = timed(svhn.load, workdir)
-    first_seconds, _ = timed(predictor.predict, files[:8])
-    many = [timed(predictor.predict, files)[0] for _ in range(REPEATS)]
-    large = np.asarray(images.load(files[0]).image.resize((4000, 3000), Image.Resampling.BICUBIC))
+    first_seconds, _ = timed(predictor.predict, files[folders[0]][:8])
+    speeds = {
+        folder: len(photos) / statistics.median(timed(predictor.predict, photos)[0] for _ in range(REPEATS))
+        for folder, photos in files.items()
+    }
+    scene = scenery(np.random.default_rng(0), (1000, 750)).resize((4000, 3000))
+    scene.paste(ImageOps.contain(images.load(files[folders[0]][0]).image, (800, 800)), (2700, 400))
+    large = np.asarray(scene)
     grain = np.random.default_rng(0).integers(-8, 9, large.shape)  # as heavy to decode as a camera's file
     with tempfile.TemporaryDirectory() as scratch:
         path = Path(scratch) / "large.jpg"
@@ -109,8 +118,7 @@ def predict(workdir: str, folder: str) -> dict[str, Any]:
         megabytes = path.stat().st_size / 1e6
     return {
         "start_seconds": load_seconds + first_seconds,
-        "photos": len(files),
-        "photos_per_second": len(files) / statistics.median(many),
+        "photos_per_second": speeds,
         "12_megapixels": {"megabytes": megabytes, "seconds": statistics.median(one)},
     }
 

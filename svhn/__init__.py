@@ -7,10 +7,22 @@ if TYPE_CHECKING:
     from svhn.predictor import NumberPredictor
 
 
-def load(workdir: str | os.PathLike[str], min_confidence: float = 0.0) -> "NumberPredictor":
-    """The reader of a finished run. A reading less sure than `min_confidence` is withheld as `unsure`."""
+def load(
+    workdir: str | os.PathLike[str],
+    min_confidence: float = 0.0,
+    threshold: float | None = None,
+    max_pixels: int | None = None,
+) -> "NumberPredictor":
+    """The reader of a finished run. A reading less sure than `min_confidence` is withheld as `unsure`.
+
+    `threshold` and `max_pixels` replace those of a photo model's `config.search`.
+    """
     from common.run import open_run
-    from svhn.config import default_config
+    from svhn.config import check, default_config
     from svhn.predictor import NumberPredictor
 
-    return NumberPredictor(open_run(workdir, default_config()), min_confidence)
+    run = open_run(workdir, default_config())
+    search = {"threshold": threshold, "max_pixels": max_pixels}
+    run.config.search.update({name: value for name, value in search.items() if value is not None})
+    check(run.config)
+    return NumberPredictor(run, min_confidence)

@@ -37,7 +37,7 @@ def default_config() -> ConfigDict:
     config.search = {  # photo only
         "channels": (16, 32, 56),  # of the detector, at strides 2, 4 and 8
         "max_pixels": 1_000_000,  # a larger photo is searched at this size
-        "threshold": 0.0,  # the evidence below which a photo has no number
+        "threshold": 5.0,  # the evidence below which a photo has no number
     }
     return config
 
@@ -62,7 +62,7 @@ def scale_up(config: ConfigDict, variant: str) -> None:
 def check(config: ConfigDict) -> None:
     data, model = config.data, config.model
     configs.require_choice(config, "model.kind", KINDS)
-    configs.require_choice(config, "model.variant", VARIANTS)
+    configs.require_choice(config, "model.variant", VARIANTS if model.kind == "report" else VARIANTS[:1])
     for key in ("max_digits", "validations", "data.demo_size", "data.synthetic_pool", "model.depth"):
         configs.require(config, key, config[key] > 0, "above 0")
     for key, count in (("model.size", 2), ("model.channels", 5), ("search.channels", 3)):
@@ -75,5 +75,6 @@ def check(config: ConfigDict) -> None:
     if model.kind == "report":
         configs.require(config, "model.size", model.size == (50, 50), "(50, 50) for the report's network")
     else:  # a column is 4 pixels wide, and equal digits need a blank column between them
+        configs.require(config, "model.size", model.size[0] >= 8, "at least 8 high")
         width = 8 * (config.max_digits + 1)
         configs.require(config, "model.size", model.size[1] >= width, f"{width} wide for config.max_digits")

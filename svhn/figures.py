@@ -156,4 +156,4 @@ def _first_layer(reader: ReportReader, variables: Variables, photo: Photo) -> Pl
     for axes, (title, pixels) in zip(figure.subplots(1, 2, width_ratios=[1, 4]), panels.items(), strict=True):
         axes.imshow(pixels, cmap="gray")
         axes.set(title=title, xticks=[], yticks=[])
-    return Plot("The first convolution's output", figure)
+    return Plot("The first convolution's output", figure, "Before the ReLU and the pool.")

@@ -10,4 +10,9 @@ if __name__ == "__main__":
         "svhn",
         __doc__,
         min_confidence={"type": float, "default": 0.0, "help": "withhold less confident readings (0 to 1)"},
+        threshold={
+            "type": float,
+            "help": "the evidence needed to give a number (default: the run's)",
+        },
+        max_pixels={"type": int, "help": "search larger photos at this size (default: the run's, a million)"},
     )

@@ -9,6 +9,7 @@ from common import loop, optimizers, report
 from common import run as runs
 from common.dataset import Dataset
 from common.errors import UserError
+from common.progress import log
 from common.run import Metrics, Results, Run, Variables
 from svhn import calibration, figures
 from svhn import config as settings
@@ -21,6 +22,7 @@ from svhn.training import crop, photo
 from svhn.training import report as report_training
 from svhn.training.base import Mixture
 
+SPLITS_FILE = "splits.json"
 RECIPES = {"report": report_training, "crop": crop, "photo": photo}
 SELECTED_BY = {"report": "slot_accuracy", "crop": "sequence_accuracy", "photo": "sequence_accuracy"}
 
@@ -31,6 +33,7 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
     splits = partition(data, config.data.folds, config.data.fold)
     reader = build_reader(config)
     with runs.start(config, workdir, {"data": data.fingerprint}) as run:
+        run.write_json(SPLITS_FILE, {name: split.fingerprint for name, split in data.splits.items()})
         variables = loop.fit(build_job(config, reader, splits), run)
         evaluations = {
             name: Evaluation(photos, read_all(reader, variables, photos), config.max_digits)
@@ -52,6 +55,8 @@ def evaluate(run: Run, split: str | None = None, source: str | None = None) -> R
     data = _prepare(config, source or config.data.source)
     if source and split != "validation":  # nothing is held out of other data
         splits = {name: Photos.whole(stored) for name, stored in data.splits.items()}
+        if len(splits) == 1:  # a folder of any name is stored as `train`, but here it is what to test on
+            splits = {split or "test": splits.popitem()[1]}
         split = split or ("test" if "test" in splits else next(iter(splits)))
     else:
         if not source:
@@ -60,6 +65,9 @@ def evaluate(run: Run, split: str | None = None, source: str | None = None) -> R
         split = split or ("test" if "test" in splits else "validation")
     if split not in splits:
         raise UserError(f"The data has no {split!r} split. It has: {', '.join(splits)}.")
+    trained_on = {value for name, value in run.read_json(SPLITS_FILE).items() if name != "test"}
+    if source and any(stored.fingerprint in trained_on for stored, _ in splits[split].parts):
+        log.warning("These are the photos that the run was trained and validated on: the scores flatter it.")
     readings = read_all(predictor.reader, predictor.variables, splits[split])
     evaluation = Evaluation(splits[split], readings, config.max_digits, predictor.calibration)
     results = {split: evaluation.scores()}

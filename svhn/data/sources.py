@@ -70,7 +70,8 @@ def _read(files: Files, wanted: list[str], counts: Mapping[str, int]) -> Iterato
                 raise UserError(f"{found[split]} and {path} both give {split}. Point at a folder with one.")
     if not found.keys() & wanted:
         raise UserError(
-            f"{files.label} has no digitStruct.mat. Give SVHN in format 1: train.tar.gz and test.tar.gz, "
+            f"{files.label} has no digitStruct.mat for {' or '.join(wanted)}. "
+            "Give SVHN in format 1: train.tar.gz and test.tar.gz, "
             "or the folders that they unpack to."
         )
     for split in filter(found.__contains__, wanted):

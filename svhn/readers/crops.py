@@ -33,7 +33,7 @@ class CropReader:
     def read(self, variables: Variables, inputs: Sequence[np.ndarray]) -> list[Reading]:
         outputs = in_batches(partial(self._compiled, variables), inputs, self.batch_size)
         best = (decoding.most_probable(readings, self.max_digits) for readings in self._decode(outputs))
-        return [Reading(number, (log_odds(probability),)) for number, probability in best]
+        return [Reading(number, (log_odds(probability),) if number else ()) for number, probability in best]
 
     def _probabilities(self, variables: Variables, crops: jax.Array) -> Any:
         return read_views(self.network, variables, crops)

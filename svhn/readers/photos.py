@@ -1,5 +1,6 @@
 """Reading whole photos: search a pyramid, read the likely boxes, and keep the most convincing."""
 
+import math
 from collections.abc import Sequence
 from functools import partial
 from itertools import islice
@@ -21,9 +22,11 @@ from svhn.readers import pyramid
 from svhn.readers.base import Reading, in_batches, log_odds, read_views
 
 MOST_CANDIDATES = 12
-SCORE_FLOOR = -4.0  # detections with lower log-odds are not read
+SCORE_FLOOR = -2.0  # detections with lower log-odds are not read
 SCORE_RANGE = 4.0  # nor those this far behind the best
 SAME_PLACE = 0.5  # the overlap above which two detections are one
+WIDENING = 0.9  # in box heights: how much further to look for more digits
+SURE_OF_MORE = 0.7  # the probability that a longer reading needs
 TILES_AT_ONCE, CROPS_AT_ONCE = 8, 8
 
 
@@ -36,6 +39,22 @@ class Prepared(NamedTuple):
 class Candidate(NamedTuple):
     box: boxes.Box  # as shares of the photo's width and height
     score: float
+
+
+class Find(NamedTuple):
+    number: str
+    probability: float
+    evidence: float
+    box: boxes.Box  # as shares
+
+    def as_reading(self, size: tuple[int, int]) -> Reading:
+        if not self.number:
+            return Reading("", ())
+        box = self.box.clip(0, 1) * np.tile(size, 2)
+        return Reading(self.number, (log_odds(self.probability), self.evidence), tuple(box.tolist()))
+
+
+NOTHING = Find("", 0.0, -np.inf, np.zeros(4))
 
 
 def merge(scores: Float[np.ndarray, " found"], found: Float[np.ndarray, "found 4"]) -> list[Candidate]:
@@ -53,11 +72,8 @@ def merge(scores: Float[np.ndarray, " found"], found: Float[np.ndarray, "found 4
 
 
 def weigh(candidate: Candidate, readings: decoding.Readings, probability: float) -> float:
-    """The evidence that a box holds a number."""
-    # The smaller a box is in its photo, the more places there were for a false alarm of that size.
-    places = 1 / (candidate.box[2:] - candidate.box[:2]).prod()
-    has_digits = log_odds(1 - readings.get("", 0.0))
-    return float(candidate.score + 0.5 * (has_digits + log_odds(probability) - np.log(places)))
+    """The evidence that a box holds a number: from the detector, the reader, and how well it can be read."""
+    return candidate.score + 0.5 * log_odds(1 - readings.get("", 0.0)) + math.log(probability)
 
 
 class PhotoReader:
@@ -75,21 +91,22 @@ class PhotoReader:
     def prepare(self, image: images.Source) -> Prepared:
         picture = images.load(image, at_least=int(0.7 * self.max_pixels**0.5))
         grey = picture.image.convert("L")
+        # Other formats arrive at full size, and a batch of those would fill the memory.
+        grey = grey.reduce(max(int((grey.width * grey.height / self.max_pixels) ** 0.5 / 1.2), 1))
         return Prepared(grey, picture.full_size, pyramid.build(grey, self.max_pixels))
 
     def read(self, variables: Variables, inputs: Sequence[Prepared]) -> list[Reading]:
         places = self._propose(variables, inputs)
-        crops = [
-            self._cut(prepared.grey, candidate.box)
-            for prepared, candidates in zip(inputs, places, strict=True)
-            for candidate in candidates
-        ]
-        views = in_batches(partial(self._read_views, variables), crops, CROPS_AT_ONCE) if crops else []
-        readings = map(decoding.from_views, views)
-        return [
-            self._choose(candidates, list(islice(readings, len(candidates))), prepared.full_size)
-            for prepared, candidates in zip(inputs, places, strict=True)
-        ]
+        readings = self._read_boxes(variables, inputs, [[each.box for each in found] for found in places])
+        finds = list(map(self._choose, places, readings))
+        growing = list(range(len(finds)))
+        while growing := [index for index in growing if _may_go_on(finds[index].number)]:
+            wider = [_widened(finds[index].box, inputs[index].grey.size) for index in growing]
+            readings = self._read_boxes(variables, [inputs[index] for index in growing], wider)
+            longer = map(self._longer, [finds[index] for index in growing], wider, readings)
+            grown = {index: find for index, find in zip(growing, longer, strict=True) if find}
+            finds, growing = [grown.get(index, find) for index, find in enumerate(finds)], list(grown)
+        return [find.as_reading(prepared.full_size) for find, prepared in zip(finds, inputs, strict=True)]
 
     def _detect(self, variables: Variables, tiles: jax.Array) -> tuple[jax.Array, jax.Array]:
         outputs: Any = self.network.apply(variables, tiles.astype(jnp.float32), method="detect")
@@ -106,22 +123,49 @@ class PhotoReader:
             )
         ]
 
-    def _cut(self, photo: Image.Image, box: boxes.Box) -> UInt8[np.ndarray, "height width"]:
-        window = reading_window(box * np.tile(photo.size, 2))
+    def _read_boxes(
+        self, variables: Variables, inputs: Sequence[Prepared], places: Sequence[Sequence[boxes.Box]]
+    ) -> list[list[decoding.Readings]]:
+        crops = [self._cut(photo, box) for photo, found in zip(inputs, places, strict=True) for box in found]
+        views = in_batches(partial(self._read_views, variables), crops, CROPS_AT_ONCE) if crops else []
+        readings = map(decoding.from_views, views)
+        return [list(islice(readings, len(found))) for found in places]
+
+    def _cut(self, photo: Prepared, box: boxes.Box) -> UInt8[np.ndarray, "height width"]:
+        window = reading_window(box * np.tile(photo.grey.size, 2))
         corner = np.floor(window[:2]).astype(int)
-        region = Image.new("L", tuple(np.ceil(window[2:]).astype(int) - corner), pyramid.mean_grey(photo))
-        region.paste(photo, tuple(-corner))
+        region = Image.new("L", tuple(np.ceil(window[2:]).astype(int) - corner), photo.pyramid.beyond)
+        region.paste(photo.grey, tuple(-corner))
         within = tuple(window - np.tile(corner, 2))
         return np.asarray(region.resize(self.size[::-1], Image.Resampling.BILINEAR, within))
 
-    def _choose(
-        self, candidates: list[Candidate], readings: list[decoding.Readings], size: tuple[int, int]
-    ) -> Reading:
-        options = []
+    def _choose(self, candidates: list[Candidate], readings: list[decoding.Readings]) -> Find:
+        finds = []
         for candidate, numbers in zip(candidates, readings, strict=True):
             number, probability = decoding.most_probable(numbers, self.max_digits)
-            evidence = (log_odds(probability), weigh(candidate, numbers, probability))
-            box = candidate.box.clip(0, 1) * np.tile(size, 2)
-            if number and evidence[1] >= self.threshold:
-                options.append(Reading(number, evidence, tuple(box.tolist())))
-        return max(options, key=lambda option: option.evidence[1], default=Reading("", ()))
+            if number and (evidence := weigh(candidate, numbers, probability)) >= self.threshold:
+                finds.append(Find(number, probability, evidence, candidate.box))
+        return max(finds, key=lambda find: find.evidence, default=NOTHING)
+
+    def _longer(
+        self, find: Find, wider: Sequence[boxes.Box], readings: list[decoding.Readings]
+    ) -> Find | None:
+        """A piece of a long number is easier to read than the whole, and must not win over it."""
+        finds = []
+        for box, numbers in zip(wider, readings, strict=True):
+            number, probability = decoding.most_probable(numbers, self.max_digits)
+            goes_on = number.endswith(decoding.TOO_LONG) or find.number in number
+            if goes_on and len(number) > len(find.number) and probability >= SURE_OF_MORE:
+                finds.append(Find(number, probability, find.evidence, box))
+        return max(finds, key=lambda each: (len(each.number), each.probability), default=None)
+
+
+def _may_go_on(number: str) -> bool:
+    """The detector takes in three digits at once, so a number that it cut short has that many."""
+    return len(number) >= 3 and not number.endswith(decoding.TOO_LONG)
+
+
+def _widened(box: boxes.Box, size: tuple[int, int]) -> list[boxes.Box]:
+    """The box with room for more digits on the left, and on the right."""
+    room = WIDENING * (box[3] - box[1]) * size[1] / size[0]
+    return [box + np.array([-room, 0, 0, 0]), box + np.array([0, 0, room, 0])]

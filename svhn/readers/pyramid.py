@@ -22,7 +22,7 @@ LONGEST_SIDE = 4096
 
 def mean_grey(photo: Image.Image) -> int:
     """What lies beyond a photo's edge, in training too."""
-    return photo.reduce(photo.size).tobytes()[0]
+    return round(np.average(np.arange(256), weights=photo.histogram()))
 
 
 @dataclass(frozen=True)
@@ -31,6 +31,7 @@ class Pyramid:
     corners: Float[np.ndarray, "tiles 2"]  # of each tile's core, on the sheet
     lefts: Float[np.ndarray, " levels"]  # where each level starts on the sheet
     sizes: Float[np.ndarray, "levels 2"]
+    beyond: int  # the grey around the levels
 
     def detections(
         self, scores: Float[np.ndarray, "tiles rows columns"], boxes: Box, floor: float
@@ -58,7 +59,8 @@ def build(photo: Image.Image, max_pixels: int) -> Pyramid:
     lefts = np.cumsum(whole[:, 0] + GAP) - whole[:, 0] - GAP
 
     extent = -(-np.array([lefts[-1] + whole[-1, 0], whole[0, 1]]) // CORE) * CORE
-    sheet = Image.new("L", tuple(extent + 2 * MARGIN), mean_grey(photo))
+    beyond = mean_grey(photo)
+    sheet = Image.new("L", tuple(extent + 2 * MARGIN), beyond)
     corners: set[tuple[int, int]] = set()
     level = photo
     for left, (width, height) in zip(lefts.tolist(), whole.tolist(), strict=True):
@@ -68,4 +70,4 @@ def build(photo: Image.Image, max_pixels: int) -> Pyramid:
         corners.update((x, y) for x in across for y in range(0, height, CORE[1]))
     pixels, (width, height) = np.asarray(sheet), CORE + 2 * MARGIN
     tiles = [pixels[y : y + height, x : x + width] for x, y in sorted(corners)]
-    return Pyramid(tiles, np.array(sorted(corners)), lefts, whole)
+    return Pyramid(tiles, np.array(sorted(corners)), lefts, whole, beyond)

@@ -44,5 +44,6 @@ def loss(network: nn.Module, variables: Variables, batch: Batch, key: PRNGKeyArr
     lengths, digits = outputs
     cross_entropy = optax.softmax_cross_entropy_with_integer_labels
     total = cross_entropy(lengths, batch["length"]) + cross_entropy(digits, batch["digits"]).sum(axis=1)
+    # From each head alone, as in the report. Validation decodes whole numbers.
     right = digits.argmax(axis=-1) == batch["digits"]
     return total.mean(), Aux({"slot_accuracy": right.mean(), "sequence_accuracy": right.all(1).mean()}, {})
