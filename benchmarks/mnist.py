@@ -34,6 +34,7 @@ from mnist.solvers import ridge, svm
 from mnist.solvers.linear import Linear, one_against_rest
 
 CLASSES = 10
+MLP_GOAL, CNN_GOAL = 0.9799, 0.99
 # For a peer in another process, what `allocator.reuse_freed_memory` does for this one.
 MALLOC = {"MALLOC_TRIM_THRESHOLD_": str(1 << 30), "MALLOC_MMAP_MAX_": "0", "MALLOC_ARENA_MAX": "1"}
 
@@ -157,11 +158,13 @@ def mlp_fit(data: Data) -> dict:
     ours = short_schedule(data, "mlp")
     peer, pixels, test = MLPClassifier((546, 210, 126), random_state=0), flat(data.whole), flat(data.test)
     seconds, accuracy, epochs = 0.0, 0.0, 0
-    while accuracy < 0.9799 and epochs < peer.max_iter:
+    while accuracy < MLP_GOAL and epochs < peer.max_iter:
         seconds += clock(lambda: peer.partial_fit(pixels, data.whole.labels, classes=range(CLASSES)))[0]
         accuracy, epochs = peer.score(test, data.test.labels), epochs + 1
         peer.random_state = epochs  # or `partial_fit` would repeat one shuffle in every epoch
-    return row(*ours, seconds, accuracy, peer_epochs=epochs)
+    return row(
+        *ours, seconds, accuracy, peer_epochs=epochs, both_reached_goal=min(ours[1], accuracy) >= MLP_GOAL
+    )
 
 
 def cnn_fit(data: Data, python: str) -> dict:
@@ -169,11 +172,17 @@ def cnn_fit(data: Data, python: str) -> dict:
     with tempfile.NamedTemporaryFile(suffix=".npz") as file:
         arrays = {"train_labels": data.whole.labels, "test_labels": data.test.labels}
         np.savez(file.name, train=data.whole.pictures, test=data.test.pictures, **arrays)
-        command = [python, str(Path(__file__).parent / "peers/mnist_torch.py"), file.name, "0.99"]
+        command = [python, str(Path(__file__).parent / "peers/mnist_torch.py"), file.name, str(CNN_GOAL)]
         peer = json.loads(
             subprocess.run(command, stdout=subprocess.PIPE, check=True, env=os.environ | MALLOC).stdout
         )
-    return row(*ours, peer["seconds"], peer["accuracy"], peer_epochs=peer["epochs"])
+    return row(
+        *ours,
+        peer["seconds"],
+        peer["accuracy"],
+        peer_epochs=peer["epochs"],
+        both_reached_goal=min(ours[1], peer["accuracy"]) >= CNN_GOAL,
+    )
 
 
 @cli.command

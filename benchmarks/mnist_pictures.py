@@ -1,7 +1,7 @@
 """How well `predict` reads people's pictures: python -m benchmarks.mnist_pictures WORKDIR.
 
 The pictures are synthesised from the run's validation digits, so each has a known label, and the untouched
-digits give the accuracy to aim for.
+digits give the accuracy to aim for. Use a network's run: the solved models are refitted on those digits.
 """
 
 from collections.abc import Callable
@@ -68,6 +68,17 @@ def transparent(digit: np.ndarray, random: Random) -> bytes:
     return to_bytes(np.dstack([np.full((280, 280, 3), random.integers(2)), alpha]))  # black or white ink
 
 
+def form(digit: np.ndarray, random: Random) -> bytes:
+    """On a black line across the picture, or in a black box, neither of which the digit touches."""
+    sheet, margin = np.pad(enlarge(digit, 140), 30), random.integers(0, 25)
+    if random.integers(2):
+        sheet[-margin - 3 : -margin - 1] = 1
+    else:
+        box = sheet[margin : 200 - margin, margin : 200 - margin]
+        box[:2] = box[-2:] = box[:, :2] = box[:, -2:] = 1
+    return to_bytes(1 - sheet)
+
+
 def photo(digit: np.ndarray, random: Random, scene: str = "") -> bytes:
     """Pen on paper with specks, under uneven light with a shadow's edge, blurred, noisy and compressed."""
     shape = (600, 800)
@@ -102,6 +113,7 @@ KINDS: dict[str, Callable[[np.ndarray, Random], bytes]] = {
     "cropped": cropped,
     "fine_pen": fine_pen,
     "transparent": transparent,
+    "form": form,
     "photo": photo,
     **{f"photo_{scene}": partial(photo, scene=scene) for scene in ("table", "ruled", "blackboard")},
     "photo_blank": lambda digit, random: photo(0 * digit, random),

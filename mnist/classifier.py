@@ -16,6 +16,7 @@ from PIL import Image
 from common import devices, inference
 from common.run import Run, Variables
 from mnist import framing
+from mnist.metrics import Scores
 from mnist.models import kernel
 from mnist.models.networks import Cnn, Mlp
 from mnist.solvers.linear import Linear
@@ -24,7 +25,6 @@ CARD_FILE = "classifier.json"
 BATCH_SIZE = 500  # for scoring
 
 Pictures = UInt8[Array | np.ndarray, "count height width"]
-Scores = Float[np.ndarray, "count classes"]
 Scorer = Callable[[Variables, Pictures], Float[Array, "count classes"]]
 
 
@@ -37,6 +37,7 @@ class Card:
     framed: bool  # whether the training pictures were framed as MNIST's are
     hidden: list[int]  # the MLP's layers, which a search may have chosen
     temperature: float  # scores divided by this are calibrated logits
+    dark: bool = True  # whether the training pictures' background is
 
     def save(self, run: Run) -> None:
         run.write_json(CARD_FILE, asdict(self))
@@ -50,7 +51,13 @@ class Card:
         if self.framed:
             return framing.normalise(image)
         height, width = self.shape
-        return np.asarray(image.convert("L").resize((width, height), Image.Resampling.HAMMING))
+        pixels = np.asarray(image.convert("L").resize((width, height), Image.Resampling.HAMMING))
+        # A picture of the data set's own size is taken to be one of its kind.
+        return pixels if image.size == (width, height) or has_dark_rim(pixels) == self.dark else 255 - pixels
+
+
+def has_dark_rim(pictures: UInt8[np.ndarray, "*count height width"]) -> bool:
+    return bool(np.mean([pictures[..., [0, -1], :].mean(), pictures[..., [0, -1]].mean()]) < 128)
 
 
 def intensities(pictures: Pictures) -> Float[Array, "count height width"]:

@@ -8,18 +8,14 @@ from itertools import product
 
 import numpy as np
 from jaxtyping import Bool, Float, UInt8
-from PIL import Image
+from PIL import Image, ImageOps
 from scipy import ndimage
 
 SIDE = 28
 BOX = 20
 WORKING_SIDE = 512  # larger pictures are reduced to this
-WINDOWS = (
-    0.025,
-    0.06,
-    0.16,
-    0.4,
-)  # the widths that a stroke may have, as shares of the picture's longer side
+# The widths that a stroke may have, as shares of the picture's longer side.
+WINDOWS = (0.025, 0.06, 0.16, 0.4)
 SMALLEST_DIGIT = 0.02  # in the same terms; anything smaller is a speck
 FAINTEST_INK = 0.08  # contrast against the paper
 NOISE_MULTIPLE = 5  # by how much ink stands out from the paper's grain
@@ -31,12 +27,11 @@ Framed = UInt8[np.ndarray, "28 28"]
 
 def normalise(image: Image.Image) -> Framed | None:
     """None if the picture is blank. One that is already framed as MNIST keeps its pixels."""
-    grey = image.convert("L")
-    pixels = np.asarray(grey)
+    pixels = np.asarray(image.convert("L"))
     for candidate in (pixels, 255 - pixels):
         if is_framed(candidate):
             return candidate
-    grey = _trimmed(grey)
+    grey = _trimmed(_clearest_grey(image))
     grey.thumbnail((WORKING_SIDE, WORKING_SIDE), Image.Resampling.BOX)
     ink = _find_ink(np.asarray(grey, np.float32) / 255)
     if ink is None:
@@ -66,6 +61,14 @@ def frame(ink: Plane) -> Framed:
     return framed
 
 
+def _clearest_grey(image: Image.Image) -> Image.Image:
+    """Luminance, unless one colour shows far more. With no grain to hide it, the faintest ink counts."""
+    planes = [image.convert("L"), *image.convert("RGB").split()]
+    grey = planes[np.argmax([np.ptp(plane.getextrema()) for plane in planes] * np.array([2, 1, 1, 1]))]
+    is_plain = max(grey.histogram()) > 0.6 * grey.width * grey.height
+    return ImageOps.autocontrast(grey) if is_plain else grey
+
+
 def _trimmed(grey: Image.Image) -> Image.Image:
     """Without most of a plain margin, so that a small digit on a large canvas survives reduction."""
     backdrop = int(np.asarray(grey.crop((0, 0, 1, 1))).item())
@@ -88,7 +91,7 @@ def _find_ink(grey: Plane) -> Plane | None:
     edges = _edges(grey)
     edges -= min(NOISE_MULTIPLE * np.quantile(edges, 0.25), edges.max() / 2)
     dark_ink, window = max(product((True, False), WINDOWS), key=lambda pair: _evidence(grey, edges, *pair))
-    window = min(2 * window, WINDOWS[-1])  # some parts of a stroke are wider
+    window = min(2 * window + 4 / max(grey.shape), WINDOWS[-1])  # some parts of a stroke are wider
     paper = _bare_paper(grey, dark_ink, window)
     wiped = np.abs(paper - grey)
     if _rim(wiped).max() > max(0.8 * wiped.max(), 3 * FAINTEST_INK):  # the digit itself touches the rim
@@ -137,17 +140,34 @@ def _without_clutter(ink: Plane) -> Plane:
     pieces, count = ndimage.label(ink > 0.2, np.ones((3, 3)))
     masses = ndimage.sum_labels(ink, pieces, np.arange(1, count + 1))
     order = np.argsort(-masses)
-    order = order[masses[order] > 0.02 * masses.max()][:20]
     boxes = ndimage.find_objects(pieces)
+    ruling = _ruling([pieces[boxes[index]] == index + 1 for index in order[:20]], len(ink))
+    order = order[:20][~ruling]
+    heaviest = masses[order[0]]
+    order = order[masses[order] > 0.02 * heaviest]
     corners = np.array([[(side.start, side.stop) for side in boxes[index]] for index in order])
     starts, stops = corners[..., 0], corners[..., 1]
     kept = np.arange(len(order)) == 0
     for _ in order:  # each kept piece may bring the next within reach
         start, stop = starts[kept].min(0), stops[kept].max(0)
         gaps = np.maximum(starts - stop, start - stops).max(1)
-        kept = gaps <= np.where(masses[order] > 0.15 * masses.max(), 0.6, 0.15) * (stop - start).max()
+        kept = gaps <= np.where(masses[order] > 0.15 * heaviest, 0.6, 0.15) * (stop - start).max()
     digit = ndimage.binary_dilation(np.isin(pieces, order[kept] + 1), np.ones((3, 3)))  # with its soft edge
     return (ink * digit)[_bounds(digit)]
+
+
+def _ruling(pieces: list[Bool[np.ndarray, "rows columns"]], height: int) -> Bool[np.ndarray, " pieces"]:
+    """Which pieces are a form's lines or boxes: they hug their own bounds, and are longer than the digit."""
+    sizes = np.array([mask.shape for mask in pieces])
+    lengths, straight = sizes.max(1), np.zeros(len(pieces), bool)
+    for index, mask in enumerate(pieces):
+        band = lengths[index] // 10 + 1
+        may_be_a_one = mask.shape[1] < mask.shape[0] / 2 and mask.shape[0] < 0.9 * height
+        straight[index] = mask[band:-band, band:-band].sum() < 0.03 * mask.sum() and not may_be_a_one
+    # A box may fit the digit closely, but a line that short could be the bar of a 5.
+    ratios = lengths[~straight].max(initial=0) / lengths
+    largest_digit = np.where(sizes.min(1) > lengths / 2, 0.9, 0.6)
+    return straight & (ratios > 0.1) & (ratios < largest_digit)
 
 
 def _thicken(ink: Plane) -> Plane:

@@ -88,7 +88,7 @@ def choose_cost(
     outcomes = [*zip(costs, path.converged, strict=True), (costs[best], final.converged)]
     if unfinished := sorted({cost for cost, converged in outcomes if not converged.all()}):
         log.warning(
-            "The SVM did not converge at C = %s. Raise config.svm.max_steps, or lower config.svm.costs.",
+            "The SVM did not converge at C = %s. Use a lower C, or raise config.svm.max_steps.",
             some_of([f"{cost:g}" for cost in unfinished]),
         )
     outcome = {"objective": float(final.objective.sum()), "converged": bool(final.converged.all())}

@@ -54,6 +54,7 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
             labels=classes.tolist(),
             shape=list(fitting.pictures.shape[1:]),
             framed=bool(np.mean([framing.is_framed(picture) for picture in fitting.pictures[:200]]) > 0.9),
+            dark=classifier.has_dark_rim(fitting.pictures),
             hidden=fitted.hidden,
             temperature=metrics.fit_temperature(scores, held_out.labels),
         )
@@ -75,10 +76,13 @@ def evaluate(opened: Run, split: str | None = None, source: str | None = None) -
     data = sources.prepare(source or config.data.source)
     if not source:
         opened.check_data(data.fingerprint)
-    split = split or ("test" if "test" in data else "validation")
     is_own = data.fingerprint == opened.manifest["fingerprints"]["data"]
-    learned_from = _learning_splits(config, data) if is_own and split != "test" else {}
-    digits = learned_from.get(split) or _conformed(card, sources.decode(data[split]))
+    split = split or ("test" if "test" in data else "validation" if is_own else "all")
+    if is_own and split in ("train", "validation"):
+        digits = _learning_splits(config, data)[split]
+    else:
+        parts = [sources.decode(data[name]) for name in (sorted(data.splits) if split == "all" else [split])]
+        digits = _conformed(card, Digits(*map(np.concatenate, zip(*parts, strict=True))))
 
     score = classifier.scorer(config, len(card.labels), card.hidden)
     scores = _scores(score, opened.load_arrays(), digits, is_own_validation=is_own and split == "validation")
@@ -111,11 +115,11 @@ def _check_problem(config: ConfigDict, digits: Digits, classes: np.ndarray) -> N
     if len(classes) < 2:
         raise UserError(f"Every training picture has the label {classes[0]}. Give at least two classes.")
     width = config.kernel.features if config.method == "kernel" else digits.pictures[0].size
-    if config.method in SOLVED and width > WIDEST_PROBLEM:
+    # The SVM holds a matrix for each class.
+    limit = int(WIDEST_PROBLEM / (len(classes) ** 0.5 if config.method == "svm" else 1))
+    if config.method in SOLVED and width > limit:
         remedy = "Lower config.kernel.features" if config.method == "kernel" else "Use mnist_kernel.py"
-        raise UserError(
-            f"The exact solvers take {WIDEST_PROBLEM:,} features at most, not {width:,}. {remedy}."
-        )
+        raise UserError(f"This solver takes {limit:,} features at most, not {width:,}. {remedy}.")
 
 
 def _solve(started: Run, fitting: Digits, held_out: Digits, classes: np.ndarray) -> Fitted:

@@ -1,4 +1,4 @@
-"""IDX files, the format of MNIST, Fashion-MNIST, KMNIST and EMNIST."""
+"""IDX files, the format of MNIST, Fashion-MNIST and their kin."""
 
 import gzip
 import math
@@ -11,6 +11,7 @@ from jaxtyping import Int, UInt8
 
 from common.errors import UserError
 from common.files import Files
+from common.progress import log
 
 GZIP_MAGIC = b"\x1f\x8b"
 DTYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}
@@ -54,6 +55,8 @@ def read_parts(files: Files) -> dict[str, Labelled]:
             other, known = found.setdefault(role, (path, array))  # a file often lies beside its .gz
             if not np.array_equal(array, known):
                 raise UserError(f"{other} and {path} differ. Point at a folder that holds one data set.")
+        elif "ubyte" in path.rpartition("/")[2]:
+            log.warning("Ignoring %s, which is not named like t10k-images-idx3-ubyte[.gz]", path)
     if not found:
         raise UserError(
             f"{files.label} has no IDX files. Give the folder that holds train-images-idx3-ubyte, "

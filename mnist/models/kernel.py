@@ -12,14 +12,13 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from mnist.models.networks import Pictures
 from mnist.models.warping import deskew
 from mnist.solvers.linear import matmul
 
 DIRECTIONS = 8
 GRID = 7
 CHUNK = 250  # pictures whose edge maps fit in a processor's cache together
-
-Pictures = Float[Array, "count height width"]
 
 
 class FourierMap(NamedTuple):
@@ -40,7 +39,7 @@ def draw_map(key: PRNGKeyArray, sample: Pictures, count: int, gamma: float, stra
 
 
 @partial(jax.jit, static_argnames="straighten")
-def features(fourier: FourierMap, pictures: Pictures, straighten: bool) -> Float[Array, "count features"]:
+def features(fourier: FourierMap, pictures: Pictures, straighten: bool) -> Float[Array, "batch features"]:
     """Their inner products approach the kernel."""
     descriptions = jax.lax.map(partial(describe, straighten=straighten), pictures, batch_size=CHUNK)
     angles = matmul(descriptions, fourier.frequencies) + fourier.phases[None]

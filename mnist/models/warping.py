@@ -28,9 +28,8 @@ def deskew(picture: Picture) -> Picture:
 
 def distort(picture: Picture, key: PRNGKeyArray, strength: float) -> Picture:
     """A random affine map, plus a smooth random field like the tremor of a hand (Simard et al., 2003)."""
-    noise = strength * jax.random.normal(
-        key, (7 + 2 * ELASTIC_GRID**2,)
-    )  # one draw compiles faster than four
+    # One draw compiles faster than four.
+    noise = strength * jax.random.normal(key, (7 + 2 * ELASTIC_GRID**2,))
     angle, stretch, shift, field = jnp.split(noise, [1, 5, 7])
     cos, sin = jnp.cos(ROTATION * angle[0]), jnp.sin(ROTATION * angle[0])
     matrix = jnp.array([[cos, -sin], [sin, cos]]) + STRETCH * stretch.reshape(2, 2)

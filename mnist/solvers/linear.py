@@ -31,6 +31,12 @@ def one_against_rest(labels: Int[ArrayLike, " rows"], classes: int) -> Float[Arr
     return 2 * jax.nn.one_hot(labels, classes) - 1
 
 
+def check_shapes(features: Array, targets: Array) -> None:
+    if features.ndim != 2 or targets.ndim != 2 or len(features) != len(targets):
+        shapes = f"{features.shape} and {targets.shape}"
+        raise ValueError(f"Features and targets must be (rows, width) and (rows, classes), not {shapes}.")
+
+
 def as_float(array: Array) -> Array:
     """Integer pixels would overflow, and half precision is too coarse for a Gram matrix."""
     return jnp.asarray(array, jnp.promote_types(array.dtype, jnp.float32))

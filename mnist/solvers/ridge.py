@@ -9,12 +9,12 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Float
 
-from mnist.solvers.linear import Linear, as_float, lower_bands, matmul, stack_bands, zero_bands
+from mnist.solvers.linear import Linear, as_float, check_shapes, lower_bands, matmul, stack_bands, zero_bands
 
 CHUNK_ROWS = 3000
 BANDS = 8
 # Rounding errors that one entry of the Gram matrix may have gathered; see `factorise`.
-RANK_CUTOFF = 100
+RANK_CUTOFF = 32
 
 
 class Moments(NamedTuple):
@@ -47,6 +47,7 @@ def fit(
 
 def moments(features: Float[Array, "rows width"], targets: Float[Array, "rows classes"]) -> Moments:
     """Centres a chunk at a time, so that no second copy of the features is made."""
+    check_shapes(features, targets)
     features, targets, rows = as_float(features), as_float(targets), len(features)
     size = min(rows, CHUNK_ROWS)
     # A rough centre prevents cancellation; what is left of the mean is taken out at the end.
@@ -87,9 +88,9 @@ def factorise(sums: Moments) -> Factors:
     """Diagonalises the Gram matrix G in float64 and marks its null space.
 
     Each entry of G is exact to within rounding of its own size, so a direction v counts as null when its
-    eigenvalue is below `RANK_CUTOFF * eps * sum(v_i^2 G_ii)`. The usual cutoff, a share of the largest
-    eigenvalue, would in float32 also discard the pixels that few pictures touch. It applies here only at
-    float64's precision, for the rounding of the decomposition itself.
+    eigenvalue is below `RANK_CUTOFF * eps * sum(v_i^2 G_ii)`. The usual cutoff, a share of the
+    largest eigenvalue, would in float32 also discard the pixels that few pictures touch. It applies here
+    only at float64's precision, for the rounding of the decomposition itself.
     """
     dtype = sums.gram.dtype
     with jax.enable_x64(True):

@@ -12,7 +12,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, ArrayLike, Bool, Float, Int
 
-from mnist.solvers.linear import Linear, as_float, lower_bands, matmul, stack_bands, zero_bands
+from mnist.solvers.linear import Linear, as_float, check_shapes, lower_bands, matmul, stack_bands, zero_bands
 
 CHUNK_ROWS = 512
 BANDS = 2
@@ -35,6 +35,7 @@ class _Iterate(NamedTuple):
     weights: Float[Array, " width"]
     violators: Bool[Array, " rows"]
     gram: list[Array]
+    damping: Float[Array, ""]  # the share by which the Hessian's diagonal is raised, against rounding
 
 
 _Carry = tuple[_Iterate, Float[Array, " rows"], Int[Array, ""], Bool[Array, ""]]
@@ -52,11 +53,13 @@ def fit(
 ) -> Solution:
     """The solution for one C, or for a vector of them, each starting from the one before.
 
-    `targets` are +1 or -1. A class has converged when a Newton step promises to lower its objective by less
-    than the share `tolerance`.
+    A positive target means yes, and any other no. A class has converged when a Newton step promises to
+    lower its objective by less than the share `tolerance`.
     """
+    check_shapes(features, targets)
     rows = jnp.pad(as_float(features), ((0, 0), (0, 1)), constant_values=1)
-    signs, costs = targets.T.astype(rows.dtype), jnp.atleast_1d(jnp.asarray(cost, rows.dtype))
+    signs = jnp.where(targets.T > 0, 1, -1).astype(rows.dtype)
+    costs = jnp.atleast_1d(jnp.asarray(cost, rows.dtype))
     if start is not None:
         weights = jnp.column_stack([start.weights.T, start.bias])
     else:
@@ -79,13 +82,11 @@ def _path(
     max_steps: int,
 ) -> tuple[Array, Array, Array, Array]:
     """Weights, objective, steps and convergence, for each C and class."""
-    # Adding and removing rows leaves rounding errors in the Gram matrix. This much on its diagonal keeps it
-    # positive definite, and as the gradient is exact, does not move the solution.
-    damping = 4 * jnp.finfo(rows.dtype).eps * jnp.sum(rows**2, 0)
+    damping = jnp.asarray(4 * jnp.finfo(rows.dtype).eps)
 
     def one_class(signs: Array, weights: Array) -> tuple[Array, Array, Array, Array]:
-        first = _Iterate(weights, jnp.zeros(len(rows), bool), zero_bands(rows, BANDS))
-        return jax.lax.scan(partial(_newton, rows, signs, damping, tolerance, max_steps), first, costs)[1]
+        first = _Iterate(weights, jnp.zeros(len(rows), bool), zero_bands(rows, BANDS), damping)
+        return jax.lax.scan(partial(_newton, rows, signs, tolerance, max_steps), first, costs)[1]
 
     return jax.vmap(one_class, out_axes=1)(signs, weights)
 
@@ -93,7 +94,6 @@ def _path(
 def _newton(
     rows: Float[Array, "rows width"],
     signs: Float[Array, " rows"],
-    damping: Float[Array, " width"],
     tolerance: float,
     max_steps: int,
     first: _Iterate,
@@ -103,21 +103,28 @@ def _newton(
         return jnp.sum(weights**2) / 2 + cost * jnp.sum(jax.nn.relu(slack) ** 2)
 
     def step(carry: _Carry) -> _Carry:
-        (weights, violators, gram), slack, steps, _ = carry
+        (weights, violators, gram, damping), slack, steps, _ = carry
         gradient = weights - 2 * cost * matmul(signs * jax.nn.relu(slack), rows)
-        gram = _update_gram(gram, rows, (slack > 0).astype(rows.dtype) - violators)
-        hessian = 2 * cost * stack_bands(gram) + jnp.diag(1 + 2 * cost * damping)
+        # When most rows have left, starting afresh is less work, and sheds their rounding errors.
+        afresh = ~violators.any() | (jnp.sum(slack > 0) < jnp.sum((slack > 0) != violators))
+        gram = jax.tree.map(lambda band: jnp.where(afresh, 0, band), gram)
+        gram = _update_gram(gram, rows, (slack > 0).astype(rows.dtype) - (violators & ~afresh))
+        hessian = 2 * cost * stack_bands(gram)
+        hessian += jnp.diag(1 + damping * jnp.diag(hessian))  # the gradient is exact, so the solution stays
         factor = jax.lax.linalg.cholesky(hessian, symmetrize_input=False)
         direction = -jax.scipy.linalg.cho_solve((factor, True), gradient)
         converged = -matmul(gradient, direction) / 2 <= tolerance * objective(weights, slack)
+        # If rounding made the Hessian indefinite, stay put, and try again afresh with more damping.
+        solved = jnp.isfinite(direction).all()
+        direction, damping = jnp.where(solved, direction, 0), jnp.where(solved, damping, 4 * damping)
         gain = signs * matmul(rows, direction)
         length = _line_search(weights, direction, slack, gain, cost)
-        iterate = _Iterate(weights + length * direction, slack > 0, gram)
-        return iterate, slack - length * gain, steps + 1, converged
+        iterate = _Iterate(weights + length * direction, (slack > 0) & solved, gram, damping)
+        return iterate, slack - length * gain, steps + 1, converged & solved
 
     def unfinished(carry: _Carry) -> Array:
-        iterate, _, steps, converged = carry
-        return ~converged & (steps < max_steps) & jnp.isfinite(iterate.weights).all()
+        _, slack, steps, converged = carry
+        return ~converged & (steps < max_steps) & jnp.isfinite(slack).all()
 
     slack = 1 - signs * matmul(rows, first.weights)
     last, slack, steps, converged = jax.lax.while_loop(

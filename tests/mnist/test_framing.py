@@ -61,6 +61,12 @@ def test_a_stroke_along_the_rim_of_a_tight_crop_is_ink():
     assert likeness(normalise(tight), normalise(picture)) > 0.95
 
 
+@pytest.mark.parametrize(("ink", "paper"), [(1, 0), (222, 240), ((255, 0, 0), (0, 130, 0))])
+def test_faint_ink_on_a_plain_ground_is_found(ink, paper):
+    picture = np.uint8(np.where(DIGITS[2, ..., None] > 127, ink, paper))
+    assert likeness(normalise(picture), DIGITS[2]) > 0.9
+
+
 def test_a_small_digit_on_a_large_canvas_survives():
     canvas = np.pad(DIGITS[2], ((1500, 500), (300, 2700)))
     assert likeness(normalise(canvas), DIGITS[2]) > 0.95

@@ -6,6 +6,7 @@ import pytest
 from PIL import Image
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import confusion_matrix
+from sklearn.svm import LinearSVC
 
 import mnist
 from common import config as configs
@@ -13,12 +14,12 @@ from common.errors import UserError
 from common.run import open_run
 from mnist import compare, layer_search, task
 from mnist.config import default_config
-from mnist.data import demo
+from mnist.data import demo, sources
 
 TRAIN, TEST = demo.digits(600, seed=0), demo.digits(50, seed=1)
 SMALL = {
     "ridge": {},
-    "svm": {"svm.costs": "0.01", "svm.cost": "0"},
+    "svm": {"svm.costs": "1e-6,0.01", "svm.cost": "0"},
     "kernel": {"kernel.features": "150"},
     "mlp": {
         "batch_size": "32",
@@ -86,8 +87,27 @@ def test_the_final_ridge_is_fitted_on_all_training_pictures(trained):
     np.testing.assert_allclose(weights, peer.coef_.T, atol=1e-4)
 
 
+def test_the_svm_takes_the_best_cost_and_is_refitted_on_all_training_pictures(trained):
+    assert read(trained("svm"), "tables.json")["selection"]["chosen"] == 0.01
+    peer = LinearSVC(C=0.01, dual=False, tol=1e-8).fit(TRAIN[0].reshape(-1, 784) / 255, TRAIN[1])
+    weights = open_run(trained("svm"), default_config()).load_arrays()["params"]["weights"]
+    np.testing.assert_allclose(weights, peer.coef_.T, atol=1e-4)
+
+
+def test_a_fixed_cost_is_kept_and_failing_to_converge_is_reported(tmp_path, write_idx, caplog):
+    source = write_idx(tmp_path / "data", train=(TRAIN[0][:60, 10:14, 10:14], TRAIN[1][:60] % 2))
+    task.train(configure("svm", source, **{"svm.cost": "1e6", "svm.max_steps": "1"}), tmp_path / "run")
+    selection = read(tmp_path / "run", "tables.json")["selection"]
+    assert (selection["chosen"], selection["converged"]) == (1e6, False)
+    assert "did not converge" in caplog.text
+
+
 def test_validation_is_scored_by_a_model_that_never_saw_it(trained):
     folder = trained("ridge")
+    seen = [np.delete(array, sources.validation_rows(TRAIN[1]), axis=0) for array in TRAIN]
+    peer = RidgeClassifier(read(folder, "tables.json")["selection"]["chosen"])
+    weights = open_run(folder, default_config()).load_arrays()["held_out"]["weights"]
+    np.testing.assert_allclose(weights, peer.fit(seen[0].reshape(-1, 784) / 255, seen[1]).coef_.T, atol=1e-4)
     found = evaluate(folder, "validation")["validation"]
     assert found == pytest.approx(read(folder, "results.json")["validation"])
     assert found["accuracy"] == pytest.approx(max(read(folder, "tables.json")["selection"]["accuracies"]))
@@ -118,13 +138,18 @@ def test_evaluating_other_pictures_of_another_size_leaves_the_results_alone(trai
     assert "Confusion matrix" in page.read_text()
 
 
+def test_another_source_without_test_files_is_scored_whole(trained, tmp_path, write_idx):
+    found = evaluate(trained("ridge"), source=write_idx(tmp_path, train=TEST))
+    assert found == {"all": pytest.approx(read(trained("ridge"), "results.json")["test"])}
+
+
 def test_pictures_that_are_not_digits_with_any_labels_and_no_test_files(tmp_path, write_idx):
     random = np.random.default_rng(0)
-    textures, kinds = random.integers(200, size=(12, 6, 5)), np.arange(240) % 12
+    textures, kinds = random.integers(100, size=(12, 6, 5)), np.arange(240) % 12
     pictures = np.uint8(textures[kinds] + random.integers(50, size=(240, 6, 5)))
     source = write_idx(tmp_path / "data", train=(pictures, np.int32(100 * kinds + 1)))
     assert list(task.train(configure("ridge", source), tmp_path / "run")) == ["validation"]
-    enlarged = Image.fromarray(pictures[11].repeat(9, 0).repeat(9, 1))
+    enlarged = Image.fromarray(255 - pictures[11].repeat(9, 0).repeat(9, 1))
     rows = mnist.load(tmp_path / "run").predict([pictures[3], enlarged])
     assert [row["digit"] for row in rows] == [301, 1101]
 

@@ -5,7 +5,7 @@ from sklearn.metrics.pairwise import rbf_kernel
 
 from mnist.data import demo
 from mnist.models import kernel
-from mnist.models.warping import deskew
+from mnist.models.warping import deskew, distort
 
 
 def test_features_approach_the_gaussian_kernel():
@@ -16,6 +16,13 @@ def test_features_approach_the_gaussian_kernel():
     descriptions = np.asarray(jax.jit(jax.vmap(lambda picture: kernel.describe(picture, False)))(pictures))
     expected = rbf_kernel(descriptions, gamma=0.5 / descriptions.var(0).sum())
     assert_allclose(features @ features.T, expected, atol=0.04)
+
+
+def test_distortion_grows_from_nothing_with_its_strength():
+    picture = np.float32(demo.digits(1, seed=0)[0][0] / 255)
+    warp = jax.jit(distort)
+    none, some, more = (np.abs(warp(picture, jax.random.key(0), s) - picture).mean() for s in (0.0, 0.1, 1.0))
+    assert none < 1e-6 and 1e-3 < some < more / 2
 
 
 def test_deskewing_stands_a_slanted_stroke_upright_in_the_middle():

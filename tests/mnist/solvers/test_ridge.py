@@ -43,6 +43,14 @@ def test_vmap_over_problems_gives_each_its_own_solution():
         assert_allclose(both.weights[index], expected.coef_.T, atol=1e-7)
 
 
+def test_float64_input_resolves_columns_that_barely_differ():
+    random = np.random.default_rng(0)
+    signal = random.normal(size=(300, 8))
+    features, targets = random.normal(size=(300, 1)) + 1e-4 * signal, signal[:, :2] - signal[:, 2:4]
+    with jax.enable_x64(True):
+        assert_allclose(ridge.fit(features, targets, 0.0).scores(features), targets, atol=1e-5)
+
+
 def test_merged_moments_give_the_fit_on_all_rows():
     random = np.random.default_rng(0)
     features, targets = random.normal(size=(40, 5)), random.normal(size=(40, 3))

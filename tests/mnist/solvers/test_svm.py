@@ -39,6 +39,23 @@ def test_path_reaches_the_objective_of_scikit_learn(random_problem, rows, width)
             assert_allclose(claimed, reached, rtol=1e-4)
 
 
+@pytest.mark.parametrize(("scale", "offset", "cost"), [(1, 100, 1), (255, 0, 1), (1, 0, 1e4)])
+def test_badly_scaled_features_and_an_absent_class(scale, offset, cost):
+    random = np.random.default_rng(0)
+    features = np.float32(random.random((300, 40)) * scale + offset)
+    labels = np.argmax(features[:, :3] + random.normal(0, 0.3 * scale, (300, 3)), axis=1)
+    solution = jax.device_get(svm.fit(features, np.eye(4)[labels], float(cost)))
+    reached = objective(features, signs(labels, 4), cost, *solution.model)
+    assert solution.converged[:3].all()
+    assert np.all(reached[:3] <= least_objective(features, labels, cost) * (1 + 1e-4))
+    assert reached[3] <= 0.5  # what a bias of -1 alone would reach
+
+
+def test_a_vector_of_targets_is_refused():
+    with pytest.raises(ValueError, match="rows, classes"):
+        svm.fit(np.ones((5, 2)), np.ones(5), 1.0)
+
+
 def test_under_vmap_each_problem_says_whether_it_converged():
     random = np.random.default_rng(0)
     features, labels = np.float32(random.normal(size=(3, 50, 4))), np.arange(50) % 3
