@@ -8,6 +8,8 @@ from common.config import add_training, base_config, optimizer_config
 def default_config() -> ConfigDict:
     config = base_config("captioning", source="coco")
     add_training(config, batch_size=128, epochs=10, name="rmsprop", learning_rate=1e-3)
+    # At the report's constant learning rate, the raw weights' CIDEr swings widely from epoch to epoch.
+    config.average_decay = 0.995
     config.label_smoothing = 0.0
     config.init_from = ""  # an earlier run to fine-tune
 

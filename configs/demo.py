@@ -16,5 +16,6 @@ def get_config() -> ConfigDict:
     config.model.update(cell="gru", attention="spatial", embedding=64, hidden=96, tie_embeddings=True)
     config.batch_size = 32
     config.epochs = 6
+    config.average_decay = 0.0
     config.optimizer.update(name="muon", learning_rate=3e-3, schedule="linear", clip_norm=1.0)
     return config

@@ -17,6 +17,7 @@ def get_config(encoder: str = "resnet50") -> ConfigDict:
     )
     config.label_smoothing = 0.1
     config.epochs = 6
+    config.average_decay = 0.0  # the schedule ends at zero, which settles the weights as well
     config.optimizer.update(
         name="adamw", learning_rate=3e-3, schedule="linear", weight_decay=0.1, clip_norm=1.0
     )
