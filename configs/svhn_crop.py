@@ -12,6 +12,8 @@ from svhn.config import default_config, scale_up
 
 def get_config(variant: str = "") -> ConfigDict:
     config = default_config()
+    config.data.synthetic_share = 0.35
+    config.data.synthetic_pool = 16_000
     if variant:
         scale_up(config, variant)
     return config

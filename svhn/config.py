@@ -1,4 +1,4 @@
-"""The settings of the SVHN task. The defaults are those of the crop reader."""
+"""The settings of the SVHN task."""
 
 from ml_collections import ConfigDict
 
@@ -37,7 +37,7 @@ def default_config() -> ConfigDict:
     config.search = {  # photo only
         "channels": (16, 32, 56),  # of the detector, at strides 2, 4 and 8
         "max_pixels": 1_000_000,  # a larger photo is searched at this size
-        "threshold": 5.0,  # the evidence below which a photo has no number
+        "threshold": 2.0,  # the evidence below which a photo has no number
     }
     return config
 

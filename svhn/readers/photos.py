@@ -72,8 +72,11 @@ def merge(scores: Float[np.ndarray, " found"], found: Float[np.ndarray, "found 4
 
 
 def weigh(candidate: Candidate, readings: decoding.Readings, probability: float) -> float:
-    """The evidence that a box holds a number: from the detector, the reader, and how well it can be read."""
-    return candidate.score + 0.5 * log_odds(1 - readings.get("", 0.0)) + math.log(probability)
+    """The evidence that a box holds a number: the weights were chosen on validation photos."""
+    has_digits = log_odds(1 - readings.get("", 0.0))
+    # The smaller a box is in its photo, the more places there were for a false alarm of that size.
+    log_area = math.log((candidate.box[2:] - candidate.box[:2]).prod())
+    return candidate.score + 0.5 * (has_digits + log_odds(probability) + log_area) + math.log(probability)
 
 
 class PhotoReader:

@@ -60,7 +60,7 @@ def cut(
     high = jnp.minimum(box[:, 2:] + margins[:, 2:] * extent, np.array(surroundings.shape[2:0:-1]))[
         :, None, None
     ]
-    grid = warp.random_grid(grid_key, len(box), size, turn=0.09, shear=0.08, elastic=0.03)
+    grid = warp.random_grid(grid_key, len(box), size, turn=0.12, shear=0.1, elastic=0.035)
     return warp.sample(surroundings, low + (grid + 1) / 2 * (high - low))
 
 
