@@ -46,3 +46,20 @@ def default_config() -> ConfigDict:
         "optimizer": optimizer_config(learning_rate=5e-5, schedule="linear", warmup=0.05, clip_norm=1.0),
     }
     return config.lock()
+
+
+def region_attention_config() -> ConfigDict:
+    """The recipe beyond the report: attention over regions, regularisation, and a self-critical phase."""
+    config = default_config()
+    config.encoder.grid = 5
+    config.model.update(
+        cell="gru", attention="spatial", image="every_step", hidden=384, dropout=0.3, tie_embeddings=True
+    )
+    config.label_smoothing = 0.1
+    config.epochs = 6
+    config.optimizer.update(
+        name="adamw", learning_rate=3e-3, schedule="linear", weight_decay=0.1, clip_norm=1.0
+    )
+    config.average_decay = 0.0  # the schedule ends at zero, which settles the weights as well
+    config.self_critical.epochs = 4
+    return config

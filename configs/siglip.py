@@ -5,20 +5,11 @@ python -m captioning.train --config=configs/siglip.py [--config.data.source=flic
 
 from ml_collections import ConfigDict
 
-from captioning.config import default_config
+from captioning.config import region_attention_config
 
 
 def get_config() -> ConfigDict:
-    config = default_config()
-    config.encoder.update(name="siglip", grid=5, views=0)
-    config.model.update(
-        cell="gru", attention="spatial", image="every_step", hidden=384, dropout=0.3, tie_embeddings=True
-    )
-    config.label_smoothing = 0.1
-    config.epochs = 6
-    config.average_decay = 0.0  # the schedule ends at zero, which settles the weights as well
-    config.optimizer.update(
-        name="adamw", learning_rate=3e-3, schedule="linear", weight_decay=0.1, clip_norm=1.0
-    )
+    config = region_attention_config()
+    config.encoder.update(name="siglip", views=0)
     config.self_critical.epochs = 6
     return config
