@@ -74,3 +74,16 @@ def test_dropout_masks_are_unbiased_and_independent():
     assert first.mean() == pytest.approx(1, abs=0.01)
     for other in (second, np.roll(first, 1, 0), np.roll(first, 1, 1)):
         assert abs(np.corrcoef(first.ravel(), other.ravel())[0, 1]) < 0.015
+
+
+@pytest.mark.parametrize(("variant", "count"), [("best", 10), ("second", 1), ("original", 1)])
+def test_only_the_best_variant_has_dropout_on_every_layer(variant, count):
+    layers = []
+
+    def note(call, arguments, options, context):
+        layers.append(type(context.module) if context.method_name == "__call__" else None)
+        return call(*arguments, **options)
+
+    with nn.intercept_methods(note):
+        shapes_of(SixHeads(variant=variant))
+    assert layers.count(Dropout) == count

@@ -3,6 +3,7 @@
 import json
 import shutil
 
+import jax
 import numpy as np
 import pytest
 from PIL import Image
@@ -11,8 +12,12 @@ import svhn
 from common import config as configs
 from common.errors import UserError
 from common.run import open_run
-from svhn import boxes, metrics, task
+from svhn import boxes, calibration, decoding, task
 from svhn import config as settings
+from svhn.data import sources
+from svhn.data.photos import Photos, partition
+from svhn.evaluation import read_all
+from svhn.predictor import as_row
 from tests.svhn.format1 import EDGE_CASES, write_split
 
 SMALL = {"validations": "1", "data.synthetic_share": "0", "batch_size": "8", "optimizer.name": "adam"}
@@ -54,42 +59,60 @@ def trained(source, tmp_path_factory):
     return train
 
 
+def pictures_for(kind, source):
+    return [path for path, _ in source[1]] if kind == "photo" else source[2]
+
+
 @pytest.mark.parametrize("kind", ["report", "crop"])
 def test_numbers_survive_from_annotation_to_output(kind, trained, source, caplog):
-    rows = svhn.load(trained(kind)).predict(source[2])
+    rows = svhn.load(trained(kind)).predict(pictures_for(kind, source))
     assert [(row["number"], row["status"]) for row in rows] == EXPECTED
     assert "takes each picture as the crop" in caplog.text
 
 
+def test_numbers_survive_the_photo_models_labels_and_its_search(source, trained, monkeypatch):
+    """A run this short cannot learn them all, so the labels that it is taught stand in for its columns."""
+    config = load_config("photo.py", **SMALL)
+    photos = Photos.whole(sources.prepare(str(source[0]), True, 1)["test"])
+    (phase,) = task.build_job(config, task.build_reader(config), {"train": photos}).phases
+    labels = dict(zip(phase.plan.rows(0).tolist(), phase.load(0)["digits"], strict=True))
+    predictor = svhn.load(trained("photo"))
+    for index, expected in enumerate(EXPECTED):
+        columns = np.eye(11)[np.insert(labels[index], range(len(labels[index])), decoding.BLANK)]
+        monkeypatch.setattr(
+            predictor.reader, "_read_views", lambda _, crops, c=columns: np.tile(c, (len(crops), 1, 1, 1))
+        )
+        (row,) = predictor.predict(source[1][index][0])
+        assert (row["number"], row["status"]) == expected
+
+
 @pytest.mark.parametrize("kind", ["report", "crop", "photo"])
 def test_predict_and_evaluate_agree(kind, trained, source):
-    run = open_run(trained(kind), settings.default_config())
-    scores = task.evaluate(run)["test"]
-    assert scores == run.read_json("results.json")["test"]
-    inputs = [path for path, _ in source[1]] if kind == "photo" else source[2]
-    rows = svhn.load(run.folder).predict(inputs)
-    right = np.array(
-        [(row["number"], row["status"]) == each for row, each in zip(rows, EXPECTED, strict=True)]
-    )
-    assert scores["sequence_accuracy"] == right.mean() > 0
-    error = metrics.calibration_error(right, np.array([row["confidence"] for row in rows]))
-    assert scores["calibration_error"] == pytest.approx(error, abs=1e-3)
+    run, predictor = open_run(trained(kind), settings.default_config()), svhn.load(trained(kind))
+    assert task.evaluate(run)["test"] == run.read_json("results.json")["test"]
+    photos = Photos.whole(sources.prepare(str(source[0]), True, 1)["test"])
+    readings = read_all(predictor.reader, predictor.variables, photos)
+    evaluated = [
+        as_row(each, calibration.confidence(predictor.calibration, each.evidence)) for each in readings
+    ]
+    assert predictor.predict(pictures_for(kind, source)) == evaluated
 
 
-def test_the_photo_model_finds_its_box_anywhere_and_gives_null_for_nothing(trained, source, tmp_path):
-    predictor = svhn.load(trained("photo"))
+def test_the_photo_model_finds_its_number_anywhere_and_gives_null_for_nothing(trained, source, tmp_path):
+    predictor = svhn.load(trained("photo"), max_pixels=100_000)
     path, box = source[1][2]
     frame = Image.new("RGB", (400, 240), "grey")
     frame.paste(Image.open(path), (230, 120))
     turned = Image.Exif()
     turned[0x0112] = 6
-    frame.rotate(90, expand=True).save(tmp_path / "turned.png", exif=turned)
-    rows = predictor.predict(
-        [frame, np.asarray(frame), tmp_path / "turned.png", np.zeros((40, 90), np.uint8)]
-    )
-    assert rows[0] == rows[1] == rows[2] == predictor.predict(frame)[0]
-    assert boxes.overlap(np.array(rows[0]["box"]), box + np.tile([230, 120], 2)) > 0.5
-    assert rows[3] == {"number": None, "status": "no_number", "confidence": 0, "box": None}
+    frame.resize((1600, 960)).rotate(90, expand=True).save(tmp_path / "large.jpg", exif=turned)
+    rows = predictor.predict([frame, np.asarray(frame), tmp_path / "large.jpg", np.zeros((40, 90), np.uint8)])
+    assert rows[0] == rows[1] == predictor.predict(frame)[0]
+    for row, scale in ((rows[0], 1), (rows[2], 4)):
+        assert row["number"] == "100"
+        assert boxes.overlap(np.array(row["box"]) / scale, box + np.tile([230, 120], 2)) > 0.5
+    nothing = {"number": None, "status": "no_number", "confidence": 0, "box": None}
+    assert rows[3] == nothing == svhn.load(trained("photo"), threshold=99).predict(frame)[0]
 
 
 def test_the_predict_command_abstains_and_goes_on_past_a_bad_file(trained, source, tmp_path, command):
@@ -104,24 +127,31 @@ def test_the_predict_command_abstains_and_goes_on_past_a_bad_file(trained, sourc
         svhn.load(trained("report"), min_confidence=90)
 
 
-def test_other_data_is_scored_whole_and_kept_apart(trained, source, tmp_path):
+def test_other_data_is_scored_whole_and_kept_apart(trained, source, tmp_path, caplog):
     shutil.copytree(source[0] / "test", tmp_path / "mine")
     run = open_run(trained("report"), settings.default_config())
     before = run.read_json("results.json")
-    assert task.evaluate(run, source=str(tmp_path))["train"]["photos"] == len(EDGE_CASES)
+    assert task.evaluate(run, source=str(tmp_path))["test"]["photos"] == len(EDGE_CASES)
+    assert "trained and validated on" not in caplog.text
+    task.evaluate(run, source=str(source[0] / "train"))
+    assert "trained and validated on" in caplog.text
     assert run.read_json("results.json") == before
     page = (run.folder / "report.html").read_text()
     for title in ("196,606 parameters", "Sizes and pixels", "by length", "first convolution", "Coverage"):
         assert title in page
 
 
-@pytest.mark.parametrize(
-    "spec", ["report.py:original", "report.py:second", "crop.py:large", "photo.py:large"]
-)
-def test_the_variants_are_valid(spec):
-    config = load_config(spec)
+@pytest.mark.parametrize("spec", ["report.py:original", "crop.py:large", "photo.py:large"])
+def test_the_variants_can_train_on_a_fold_mixed_with_generated_photos(spec):
+    config = load_config(
+        spec, **{"batch_size": "8", "data.synthetic_share": "0.5", "data.synthetic_pool": "8"}
+    )
     settings.check(config)
-    assert task.build_reader(config).network != task.build_reader(load_config(spec.split(":")[0])).network
+    job = task.build_job(config, task.build_reader(config), partition(sources.prepare("demo", True, 8), 2, 1))
+    (phase,), key = job.phases, jax.random.key(0)
+    assert phase.plan.count == 8  # four photos, and as many generated ones
+    loss, _ = jax.eval_shape(phase.loss, jax.eval_shape(job.initialize, key), phase.load(0), key)
+    assert loss.shape == ()
 
 
 @pytest.mark.parametrize(

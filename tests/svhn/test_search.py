@@ -77,3 +77,24 @@ def test_the_number_itself_is_never_taught_as_a_false_alarm():
     owners, mistakes = choose(scores, found, found[:, 3, 4], 2)
     assert owners.tolist() == [1, 2]
     np.testing.assert_array_equal(mistakes, [found[1, 2, 15], found[2, 5, 12]])
+
+
+def test_the_grey_beyond_a_large_photo_is_its_mean():
+    assert pyramid.mean_grey(Image.new("L", (6000, 4000), 200)) == 200
+
+
+def test_a_piece_of_a_long_number_is_followed_to_its_end(monkeypatch):
+    reader = photos.PhotoReader(None, (32, 56), max_digits=5, max_pixels=10_000, threshold=0)
+
+    def digits_in(box):  # seven digits, each 20 pixels wide, in a photo of 200x20
+        return "".join(digit for n, digit in enumerate("3258713") if box[0] < (40 + 20 * n) / 200 < box[2])
+
+    piece = photos.Candidate(np.array([0.35, 0, 0.65, 1]), score=9)
+    monkeypatch.setattr(reader, "_propose", lambda *_: [[piece]])
+    monkeypatch.setattr(
+        reader,
+        "_read_boxes",
+        lambda _, __, places: [[{digits_in(box): 0.9} for box in each] for each in places],
+    )
+    assert digits_in(piece.box) == "587"
+    assert reader.read({}, [reader.prepare(Image.new("L", (200, 20)))])[0].number.endswith("+")
