@@ -18,6 +18,7 @@ usual = {}
 def test_a_sweep_compares_its_runs_and_does_not_repeat_them(command, tmp_path):
     (tmp_path / "sweep.toml").write_text(SWEEP)
     flags = ["--config.data.demo_scenes=64", "--config.epochs=12", "--config.optimizer.name=adam"]
+    flags.append("--config.model.attention=none")  # quicker to compile
     arguments = ["launch.sweep", tmp_path / "sweep.toml", f"--workdir={tmp_path}", *flags]
     first = command(*arguments)
     assert first.returncode == 0, first.stderr
