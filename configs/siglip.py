@@ -1,4 +1,4 @@
-"""The best captioner here: frozen SigLIP features, cross-entropy, then self-critical training.
+"""A captioner on frozen SigLIP features: cross-entropy, then self-critical training.
 
 python -m captioning.train --config=configs/siglip.py [--config.data.source=flickr8k]
 """
