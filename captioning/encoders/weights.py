@@ -102,7 +102,7 @@ def _download(name: str, revision: str | None) -> str:
     except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UserError(
-            f"Could not get {FILE_NAME} of {name}, revision {revision or 'main'}, from the model hub "
+            f"Could not get {FILE_NAME} of {name} at revision {revision or 'main'} from the model hub "
             f"({cause}): check the name, the revision and the network, "
             "or give the path of a local .safetensors file."
         ) from error
