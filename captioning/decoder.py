@@ -13,7 +13,9 @@ from jaxtyping import Array, Float, Int
 
 from captioning.cells import CELLS, CellState
 from captioning.features import Features
+from captioning.products import product
 from captioning.vocabulary import START
+from common.layers import Dropout
 
 ATTENTIONS = ("none", "channel", "spatial")
 IMAGE_INPUTS = ("first_input", "every_step")
@@ -53,7 +55,7 @@ class Linear(nn.Module):
     @nn.compact
     def __call__(self, inputs: Float[Array, "*batch width"]) -> Float[Array, "*batch features"]:
         kernel = self.param("kernel", nn.initializers.lecun_normal(), (inputs.shape[-1], self.features))
-        outputs = _product(inputs, kernel, self.dtype)
+        outputs = product(inputs, kernel, self.dtype)
         return (
             outputs + self.param("bias", nn.initializers.zeros, self.features) if self.use_bias else outputs
         )
@@ -112,7 +114,7 @@ class Decoder(nn.Module):
             self.vocabulary_size, self.embedding if self.mixes_output else self.hidden
         )
         self.word_bias = self.param("word_bias", nn.initializers.zeros, self.vocabulary_size)
-        self.drop = nn.Dropout(self.dropout)
+        self.drop = Dropout(self.dropout)
         self.input_gates = self.linear(gates)
         self.hidden_gates = self.linear(gates, use_bias=False)
         self.image_gates = self.linear(gates, use_bias=False)
@@ -153,8 +155,8 @@ class Decoder(nn.Module):
             drive = self.input_gates(memory.image)
             state = CELLS[self.cell].update(state, drive, jnp.zeros_like(drive))
         else:
-            image = project(self.drop(normalize(pooled, update), not train))
-            memory = Memory(image, self.image_gates(self.drop(image, not train)))
+            image = project(self.drop(normalize(pooled, update), train))
+            memory = Memory(image, self.image_gates(self.drop(image, train)))
 
         if self.attention == "channel":
             memory = memory._replace(channels=pooled)
@@ -167,7 +169,7 @@ class Decoder(nn.Module):
         return memory, state
 
     def read(self, memory: Memory, words: Int[Array, "*steps batch"], train: bool = False) -> Reading:
-        embedded = self.drop(self.words(words) * self.embedding**0.5, not train)
+        embedded = self.drop(self.words(words) * self.embedding**0.5, train)
         query = None if self.attention == "none" else self.word_query(embedded, memory)
         if self.attention == "channel":
             return Reading(self.word_mix(embedded), query)
@@ -195,21 +197,15 @@ class Decoder(nn.Module):
         x = output.hidden
         if output.context is not None:
             x = jnp.concatenate([x, output.context], axis=-1)
-        x = self.drop(x, not train)
+        x = self.drop(x, train)
         if self.mixes_output:
             x = self.output_mix(x)
         if self.image == "every_step":
             x += memory.image
         table = self.words if self.tie_embeddings else self.output_words
-        return _product(x, table.embedding.T, self.dtype) + self.word_bias
+        return product(x, table.embedding.T, self.dtype) + self.word_bias
 
 
 def repeat(tree: Any, times: int) -> Any:
     """Each row `times` over, for several captions of one picture."""
     return jax.tree.map(lambda array: jnp.repeat(array, times, axis=0), tree)
-
-
-def _product(
-    inputs: Float[Array, "*batch width"], kernel: Float[Array, "width features"], dtype: Any
-) -> Float[Array, "*batch features"]:
-    return jnp.matmul(inputs.astype(dtype), kernel.astype(dtype), preferred_element_type=jnp.float32)

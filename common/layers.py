@@ -1,4 +1,4 @@
-"""Image layers that give Flax's results and train faster on a CPU."""
+"""Layers that give Flax's results and train faster on a CPU."""
 
 import flax.linen as nn
 import jax
@@ -62,6 +62,24 @@ class BatchNorm(nn.Module):
         scale = self.param("scale", nn.initializers.ones, channels) * jax.lax.rsqrt(variance + self.epsilon)
         shift = self.param("bias", nn.initializers.zeros, channels) - mean * scale
         return (x * jnp.expand_dims(scale, others) + jnp.expand_dims(shift, others)).astype(self.dtype)
+
+
+class Dropout(nn.Module):
+    """Like Flax's, but the mask is a hash of each element's position and one random seed.
+
+    On a CPU, a Threefry draw for every element takes longer than the convolution before it.
+    """
+
+    rate: float
+
+    def __call__(self, x: Float[Array, "*shape"], train: bool) -> Float[Array, "*shape"]:
+        if not (train and self.rate):
+            return x
+        seed = jax.random.key_data(self.make_rng("dropout"))
+        bits = jnp.arange(x.size, dtype=jnp.uint32).reshape(x.shape) + seed[0]
+        for shift, multiplier in ((16, 0x85EBCA6B), (13, 0xC2B2AE35)):  # MurmurHash3's finaliser
+            bits = (bits ^ (bits >> shift) ^ seed[1]) * jnp.uint32(multiplier)
+        return jnp.where(bits >= jnp.uint32(int(self.rate * 2**32)), x / (1 - self.rate), 0)
 
 
 def max_pool(x: Maps) -> Maps:

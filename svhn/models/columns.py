@@ -13,9 +13,9 @@ from einops import rearrange
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from common.layers import BatchNorm
+from common.layers import BatchNorm, Dropout
 from svhn.decoding import BLANK
-from svhn.models.blocks import ConvUnit, Dropout
+from svhn.models.blocks import ConvUnit
 
 
 def standardize(crops: Float[Array, "batch height width"]) -> Float[Array, "batch height width"]:
@@ -35,7 +35,7 @@ class ColumnReader(nn.Module):
         self, crops: Float[Array, "batch height width"], train: bool = False
     ) -> Float[Array, "batch width//4 11"]:
         unit = functools.partial(ConvUnit, train=train, dtype=self.dtype)
-        drop = Dropout(self.dropout, train)
+        drop = functools.partial(Dropout(self.dropout), train=train)
         stem, fine, middle, coarse, width = self.channels
 
         def mix(x: Array) -> Array:

@@ -9,9 +9,8 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 
-from common.layers import Conv, max_pool
+from common.layers import Conv, Dropout, max_pool
 from svhn.decoding import BLANK
-from svhn.models.blocks import Dropout
 
 _XAVIER = nn.initializers.xavier_uniform()
 _ALPHA, _REACH = 0.001 / 9, 5
@@ -78,7 +77,7 @@ class SixHeads(nn.Module):
         self, crops: UInt8[Array, "batch height width"], train: bool = False
     ) -> tuple[Float[Array, "batch slots+2"], Float[Array, "batch slots 11"]]:
         dense = functools.partial(nn.Dense, kernel_init=_XAVIER, dtype=self.dtype)
-        drop = Dropout(self.dropout, train)
+        drop = functools.partial(Dropout(self.dropout), train=train)
         drop_inside = drop if self.variant == "best" else lambda x: x
 
         # The training crops' mean and deviation travel with the weights.

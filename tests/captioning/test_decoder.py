@@ -5,6 +5,7 @@ from scipy.special import expit, softmax
 
 from captioning.decoder import Decoder
 from captioning.decoding import allowed, generate
+from captioning.products import product
 from captioning.vocabulary import END, FIRST_WORD, PAD, START
 
 RANDOM = np.random.default_rng(0)
@@ -107,3 +108,13 @@ def test_batch_norm_statistics_do_not_lag():
     _, updates = decoder.apply(variables, FEATURES, True, method="start", mutable="batch_stats")
     mean = updates["batch_stats"]["image_norm"]["BatchNorm_0"]["mean"]
     np.testing.assert_allclose(mean, FEATURES["pooled"].mean(0), 1e-5)
+
+
+@pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.03)])
+def test_the_products_gradients_are_those_of_a_matrix_product(dtype, tolerance):
+    inputs, kernel, gradient = (RANDOM.random(shape, np.float32) for shape in [(2, 3, 4), (4, 5), (2, 3, 5)])
+    outputs, backward = jax.vjp(lambda *factors: product(*factors, dtype), inputs, kernel)
+    expected = [inputs @ kernel, gradient @ kernel.T, np.einsum("abi,abo->io", inputs, gradient)]
+    for found, wanted in zip([outputs, *backward(gradient)], expected, strict=True):
+        assert found.dtype == np.float32
+        np.testing.assert_allclose(found, wanted, rtol=tolerance)

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flax import linen as nn
 
-from svhn.models.blocks import Dropout
+from common.layers import Dropout
 from svhn.models.six_heads import SixHeads
 
 
@@ -66,9 +66,7 @@ def test_the_reports_network_equals_its_plain_form_with_gradients():
 
 
 def test_dropout_masks_are_unbiased_and_independent():
-    drop = jax.jit(
-        lambda key: Dropout(0.25, train=True).apply({}, jnp.ones((400, 256)), rngs={"dropout": key})
-    )
+    drop = jax.jit(lambda key: Dropout(0.25).apply({}, jnp.ones((400, 256)), True, rngs={"dropout": key}))
     first, second = (np.asarray(drop(jax.random.key(seed))) for seed in (0, 1))
     assert (first == 0).mean() == pytest.approx(0.25, abs=0.005)
     assert first.mean() == pytest.approx(1, abs=0.01)
