@@ -26,5 +26,5 @@ $(READY): requirements.txt
 
 # Needs uv. The lock covers every supported Python, with markers where versions differ.
 lock:
-	uv pip compile --quiet --universal --python-version=3.11 --extra=dev --no-annotate \
+	uv pip compile --quiet --universal --python-version=3.11 --extra=dev --extra=app --no-annotate \
 		--custom-compile-command="make lock" pyproject.toml --output-file=requirements.txt

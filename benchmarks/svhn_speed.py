@@ -19,7 +19,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 from benchmarks.peers.svhn_h5py import read_by_reference
-from common import cli, images
+from common import cli, images, runtime
 from svhn.data.digit_struct import read_digit_struct
 
 REPEATS = 3
@@ -130,7 +130,7 @@ def main() -> None:
     parser.add_argument("row", choices=rows)
     parser.add_argument("inputs", nargs="+")
     arguments = parser.parse_args()
-    cli.start_jax()
+    runtime.start()
     cli.print_json(rows[arguments.row](*arguments.inputs))
 
 

@@ -6,12 +6,13 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float, UInt64
+from jaxtyping import Bool, Float
 
 from captioning import checks, inputs, metrics
 from captioning.features import FrozenEncoder, encoder_batch_size
 from captioning.model import Model
 from captioning.vocabulary import END, Vocabulary, join_words
+from common import seen
 from common.dataset import Split
 from common.inference import map_examples
 from common.progress import log
@@ -54,7 +55,7 @@ class Evaluator:
     def scores(self, written: Written) -> Metrics:
         return self._scorer.score(written.texts)
 
-    def assess(self, variables: Variables, seen: dict[str, UInt64[np.ndarray, " count"]]) -> Assessment:
+    def assess(self, variables: Variables, trained_on: dict[str, seen.Hashes]) -> Assessment:
         """The scores, with the checks that tell whether to believe them."""
         written = self.caption(variables)
         captions, found = written.texts, self.scores(written)
@@ -66,11 +67,8 @@ class Evaluator:
         else:
             found["cider_low"], found["cider_high"] = checks.bootstrap_interval(ciders)
             found["cider_shuffled"] = checks.shuffled_cider(captions, self._scorer)
-        found |= checks.caption_checks(written.words, written.ended, seen["captions"])
-        found["images"] = len(self.split)
-        found["images_trained_on"] = int(np.isin(picture_hashes(self.split), seen["pictures"]).sum())
-        if found["images_trained_on"] and self.split.name != "train":
-            log.warning("%d of the %s pictures were trained on", found["images_trained_on"], self.split.name)
+        found |= checks.caption_checks(written.words, written.ended, trained_on["captions"])
+        found |= seen.count(picture_hashes(self.split), trained_on["pictures"], self.split.name)
         return Assessment(found, captions, ciders)
 
     def save(self, run: Run, subfolder: str, assessment: Assessment) -> None:
@@ -87,5 +85,5 @@ class Evaluator:
         run.write(f"{subfolder}/{self.split.name}.json", json.dumps(results, indent=1).encode("ascii"))
 
 
-def picture_hashes(split: Split) -> UInt64[np.ndarray, " picture"]:
+def picture_hashes(split: Split) -> seen.Hashes:
     return np.array([int(content, 16) for content in split.column("content")], np.uint64)

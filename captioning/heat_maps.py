@@ -23,21 +23,33 @@ def highlight(image: Image.Image, weights: Float[np.ndarray, " regions"]) -> Ima
     return Image.composite(image, Image.new("RGB", image.size), mask)
 
 
+def tiles(picture: Picture, attention: Float[np.ndarray, "words regions"]) -> list[Image.Image]:
+    """A heat map for each word, in the picture's own proportions."""
+    image = _restored(picture)
+    return [highlight(image, weights) for weights in attention]
+
+
 def sheet(
-    picture: Picture, words: Sequence[str], attention: Float[np.ndarray, "steps regions"]
+    picture: Picture, words: Sequence[str], attention: Float[np.ndarray, "words regions"]
 ) -> Image.Image:
     """The picture, then a labelled heat map for each word."""
-    scale = TILE / max(picture.full_size)
-    image = picture.image.resize([max(round(scale * side), 1) for side in picture.full_size])
-    tiles = [("", image), *((word, highlight(image, w)) for word, w in zip(words, attention, strict=False))]
+    image = _restored(picture)
+    labelled = [("", image), *zip(words, tiles(picture, attention), strict=True)]
     width, height = TILE + 4, image.height + LABEL_HEIGHT
-    page = Image.new("RGB", (min(len(tiles), COLUMNS) * width, -(-len(tiles) // COLUMNS) * height), "white")
+    page = Image.new(
+        "RGB", (min(len(labelled), COLUMNS) * width, -(-len(labelled) // COLUMNS) * height), "white"
+    )
     pen, font = ImageDraw.Draw(page), _font()
-    for index, (word, tile) in enumerate(tiles):
+    for index, (word, tile) in enumerate(labelled):
         left, top = index % COLUMNS * width, index // COLUMNS * height
         pen.text((left + 2, top + 4), word, "black", font)
         page.paste(tile, (left, top + LABEL_HEIGHT))
     return page
+
+
+def _restored(picture: Picture) -> Image.Image:
+    scale = TILE / max(picture.full_size)
+    return picture.image.resize([max(round(scale * side), 1) for side in picture.full_size])
 
 
 def _font() -> ImageFont.FreeTypeFont:

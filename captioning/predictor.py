@@ -39,7 +39,8 @@ class Captioner(Predictor[Prepared]):
         self, workdir: str | os.PathLike[str], attention: str | os.PathLike[str] | None = None
     ) -> None:
         run = open_run(workdir, default_config())
-        if attention and run.config.model.attention != "spatial":
+        self.has_heat_maps = run.config.model.attention == "spatial"
+        if attention and not self.has_heat_maps:
             raise UserError(
                 f"{workdir} has attention={run.config.model.attention}, which weighs no regions and so has "
                 "no heat maps. Train configs/spatial_attn.py or configs/siglip.py."

@@ -3,8 +3,6 @@
 from dataclasses import dataclass
 from typing import Any
 
-import numpy as np
-from jaxtyping import UInt64
 from ml_collections import ConfigDict
 
 from captioning.decoder import Decoder
@@ -14,10 +12,10 @@ from captioning.model import Model
 from captioning.vocabulary import Vocabulary
 from common import devices
 from common.run import Run, Variables
+from common.seen import SEEN_FILE, Hashes
 
 ENCODER_FILE = "encoder.safetensors"  # absent if the encoder learns, since it is then part of the model
 VOCABULARY_FILE = "vocabulary.json"
-SEEN_FILE = "seen.safetensors"  # hashes of the training captions and pictures
 
 
 @dataclass(frozen=True)
@@ -28,7 +26,7 @@ class Saved:
     vocabulary: Vocabulary
     variables: Variables
     frozen: FrozenEncoder | None
-    seen: dict[str, UInt64[np.ndarray, " count"]]  # "captions" and "pictures"
+    seen: dict[str, Hashes]  # "captions" and "pictures"
 
     @property
     def encoder_params(self) -> Any:
@@ -48,9 +46,7 @@ def build_model(config: ConfigDict, vocabulary: Vocabulary) -> Model:
     return Model(extractor, decoder, config.data.max_words)
 
 
-def write(
-    run: Run, vocabulary: Vocabulary, frozen: FrozenEncoder | None, seen: dict[str, np.ndarray]
-) -> None:
+def write(run: Run, vocabulary: Vocabulary, frozen: FrozenEncoder | None, seen: dict[str, Hashes]) -> None:
     """Everything but the model, which the training loop writes."""
     run.write_json(VOCABULARY_FILE, vocabulary.words)
     run.save_arrays(seen, SEEN_FILE)

@@ -51,7 +51,7 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
         raise UserError(
             f"{config.data.source} has only these splits: {', '.join(data.splits)}. Training needs a "
             "train split, and two or more validation pictures to choose the model by. "
-            "For Flickr8k, add its train and dev lists."
+            "Add them to its split column or, for Flickr8k, add its train and dev lists."
         )
     known_words = parent.vocabulary.words if parent else ()
     corpus = corpora.build(
@@ -84,7 +84,8 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
             assessment = evaluator.assess(variables, seen)
             evaluator.save(run, "captions", assessment)
             results[name] = assessment.metrics
-        captioner = Captioner(run.folder) if config.model.attention == "spatial" else None
+        draws_attention = config.model.attention == "spatial" and devices.is_lead()
+        captioner = Captioner(run.folder) if draws_attention else None
         report.publish(run, results, figures.sections(evaluator.split, assessment, captioner), data.skipped)
     return results
 
@@ -92,7 +93,8 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
 def evaluate(run: Run, split: str | None = None, source: str | None = None) -> Results:
     stored = saved.read(run)
     if source:
-        data = sources.prepare(source, run.config.data, [split] if split else ["test", "validation"])
+        wanted = [split] if split else ["test", "validation"]
+        data = sources.prepare(source, run.config.data, wanted, run.unsplit(source, split))
     else:
         data = sources.prepare(run.config.data.source, run.config.data)
         run.check_data(data.fingerprint)
@@ -136,4 +138,5 @@ def _check(config: ConfigDict) -> None:
     require(
         config, "encoder.train", config.encoder.train or has_weights, "True, as this encoder starts at random"
     )
-    devices.check_batch_size(config.batch_size)
+    if config.self_critical.epochs:
+        devices.check_batch_size(config.self_critical.batch_size, "self_critical.batch_size")

@@ -17,6 +17,7 @@ from common import devices
 from common.parallel import thread_count
 from common.progress import log
 
+FEWEST_STEPS = 4  # in an epoch: a small set gets a smaller batch, or it would hardly be trained on
 SMALLEST_BATCH = 8
 
 Batch = Any  # a pytree of arrays that share their first axis
@@ -36,10 +37,11 @@ class Plan:
         lengths: Int[np.ndarray, " count"] | None = None,
         buckets: int = 1,
     ) -> None:
-        if count < batch_size and batch_size > SMALLEST_BATCH:
-            batch_size = max(1 << count.bit_length() - 1, SMALLEST_BATCH)
-            log.info("There are only %d training examples, so the batch size is %d", count, batch_size)
         devices.check_batch_size(batch_size)
+        fitting = devices.evenly_shared(max((1 << count.bit_length() - 1) // FEWEST_STEPS, SMALLEST_BATCH))
+        if count < FEWEST_STEPS * batch_size and fitting < batch_size:
+            batch_size = fitting
+            log.info("There are only %d training examples, so the batch size is %d", count, batch_size)
         self.count, self.batch_size, self.seed = count, batch_size, seed
         self.steps_per_epoch = max(count // batch_size, 1)
         self._padded_lengths = np.zeros(count, int) if lengths is None else _round_up(lengths, buckets)

@@ -7,6 +7,11 @@ import jax
 import orbax.checkpoint as ocp
 
 from common import devices
+from common.errors import UserError
+
+
+def describe_kept(step: int) -> str:
+    return f"The checkpoint of step {step} is kept." if step else "No checkpoint had been saved."
 
 
 class Checkpoints:
@@ -22,8 +27,16 @@ class Checkpoints:
         return self._manager.latest_step() or 0
 
     def save(self, step: int, state: Any) -> None:
-        if step != self.latest_step():
-            self._manager.save(step, args=ocp.args.StandardSave(state), force=True)
+        kept = self.latest_step()
+        try:
+            if step != kept:
+                self._manager.save(step, args=ocp.args.StandardSave(state), force=True)
+        except (OSError, ValueError) as error:  # TensorStore's failures are ValueErrors
+            cause = getattr(error, "strerror", None) or str(error).partition(" [")[0]
+            raise UserError(
+                f"Could not save step {step} in {self._manager.directory} ({cause}). {describe_kept(kept)} "
+                "If the disk is full, free some space. Then run again to resume."
+            ) from error
 
     def restore(self, shapes: Any) -> Any:
         """The latest state, on the devices of this process, whichever devices saved it."""

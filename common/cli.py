@@ -2,18 +2,23 @@
 
 import argparse
 import functools
+import importlib.util
 import json
 import logging
 import os
 import pkgutil
+import re
 import signal
 import sys
-from collections.abc import Callable
+import traceback
+from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
+from common import runtime
 from common.errors import UserError
 
+LOST_PEER = re.compile("gloo|nccl|coordination", re.IGNORECASE)  # in the errors of JAX's transports
 SPLIT_ALIASES = {"val": "validation", "valid": "validation", "dev": "validation"}
 
 
@@ -40,18 +45,35 @@ def command(main: Callable[..., None]) -> Callable[..., None]:
             os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
             sys.exit(128 + signal.SIGPIPE)
         except (UserError, OSError) as error:
-            sys.exit("error: " + " ".join(str(error).splitlines()))
+            _fail(1, f"error: {error}")
         except KeyboardInterrupt:
-            sys.exit(128 + signal.SIGINT)
+            _fail(128 + signal.SIGINT)
+        except Exception as error:
+            if not runtime.is_distributed():
+                raise
+            if not LOST_PEER.search(str(error)):
+                _fail(1, details=traceback.format_exc())
+            _fail(1, "error: Another process of this run has stopped. See its log, then run again to resume.")
 
     return wrapped
 
 
-def parse_with_overrides(parser: Parser) -> tuple[argparse.Namespace, dict[str, str]]:
+def _fail(status: int, message: str = "", details: str = "") -> NoReturn:
+    sys.stderr.write(details + (" ".join(message.splitlines()) + "\n" if message else ""))
+    if runtime.is_distributed():  # an ordinary exit would wait for the other processes to exit too
+        sys.stderr.flush()
+        os._exit(status)
+    sys.exit(status)
+
+
+def parse_with_overrides(
+    parser: Parser, words: Sequence[str] | None = None
+) -> tuple[argparse.Namespace, dict[str, str]]:
     """Also takes any `--config.a.b=VALUE`, and returns those as `{"a.b": "VALUE"}`."""
-    for flag in {word.partition("=")[0] for word in sys.argv[1:] if word.startswith("--config.")}:
+    words = sys.argv[1:] if words is None else words
+    for flag in {word.partition("=")[0] for word in words if word.startswith("--config.")}:
         parser.add_argument(flag, dest=flag, help=argparse.SUPPRESS)
-    arguments = parser.parse_args()
+    arguments = parser.parse_args(words)
     overrides = {
         flag.removeprefix("--config."): text for flag, text in vars(arguments).items() if flag[0] == "-"
     }
@@ -62,31 +84,22 @@ def print_json(value: Any) -> None:
     print(json.dumps(value, indent=1), flush=True)
 
 
-def start_jax() -> None:
-    """Keeps compiled code between commands, and names the devices."""
-    from common import allocator, cache
-
-    allocator.reuse_freed_memory()
-    os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache.root() / "compiled"))
-    os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
-    from common import devices
-
-    logging.getLogger("optotype").info("Devices: %s", devices.describe())
-
-
 @command
 def train(task: str, description: str | None) -> None:
     """Calls `<task>.task.train(config, workdir)` with a config built on `<task>.config.default_config()`."""
     parser = Parser(description, prog=f"python -m {task}.train", epilog="Set anything: --config.a.b=VALUE")
     parser.add_argument("--config", required=True, help="configs/NAME.py[:VARIANT], or a run's config.json")
     parser.add_argument("--workdir", type=Path, help="the run folder (default: runs/<config name>-<hash>)")
+    runtime.add_flags(parser, several_processes=True)
     arguments, overrides = parse_with_overrides(parser)
     from common import config as configs
 
     config = configs.load(arguments.config, overrides, _find(task, "config:default_config")())
-    start_jax()
+    runtime.start(arguments, config.deterministic)
     from common import devices, run
 
+    if "batch_size" in config:
+        devices.check_batch_size(config.batch_size)
     if arguments.workdir:
         run.check_workdir(arguments.workdir.expanduser())
     results = _find(task, "task:train")(config, arguments.workdir)
@@ -101,8 +114,9 @@ def evaluate(task: str, description: str | None) -> None:
     parser.add_argument("--workdir", type=Path, required=True, help="the run folder")
     parser.add_argument("--split", help="train, validation or test (default: test if there is one)")
     parser.add_argument("--source", help="other data to score on (default: the run's own)")
+    runtime.add_flags(parser, several_processes=True)
     arguments = parser.parse_args()
-    start_jax()
+    runtime.start(arguments)
     from common import devices, run
 
     opened = run.open_run(arguments.workdir, _find(task, "config:default_config")())
@@ -121,15 +135,35 @@ def predict(task: str, description: str | None, **flags: dict[str, Any]) -> None
     parser.add_argument("paths", nargs="+", type=Path, metavar="FILE_OR_FOLDER")
     for name, declaration in flags.items():
         parser.add_argument(f"--{name}", **declaration)
+    runtime.add_flags(parser)
     arguments = parser.parse_intermixed_args()
     from common import rows
 
     files = rows.find_pictures(arguments.paths)
-    start_jax()
+    runtime.start(arguments)
     predictor = _find(task, ":load")(arguments.workdir, **{name: getattr(arguments, name) for name in flags})
     failures = rows.print_predictions(predictor, files, arguments.format)
     if failures:
         raise UserError(f"{failures} of {len(files)} files could not be read. Their rows say why.")
+
+
+@command
+def app(task: str, description: str | None) -> None:
+    """Serves `<task>.page`."""
+    parser = Parser(description, prog=f"python -m {task}.app")
+    parser.add_argument("--workdir", type=Path, required=True, help="the run folder")
+    parser.add_argument("--port", type=int, help="on this machine alone (default: the first free from 7860)")
+    runtime.add_flags(parser)
+    arguments = parser.parse_args()
+    if not importlib.util.find_spec("gradio"):
+        raise UserError('The app needs Gradio. In optotype\'s checkout, run: pip install ".[app]"')
+    runtime.start(arguments)
+    predictor = _find(task, ":load")(arguments.workdir)
+    predictor.warm_up()
+    from common import web
+
+    page = _find(task, "page")
+    web.serve(page.TITLE, functools.partial(page.lay_out, predictor), arguments.port)
 
 
 def _find(task: str, name: str) -> Any:

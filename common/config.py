@@ -29,11 +29,14 @@ def base_config(task: str, source: str) -> ConfigDict:
             "task": task,
             "name": task,  # replaced by the config file's name
             "seed": 0,
+            "deterministic": False,  # True: slower kernels that give a GPU the same bits every time
             "data": {"source": source},
             "log": {  # nothing here affects the result
                 "every_steps": 50,
                 "checkpoint_seconds": 120.0,
                 "checkpoint_steps": 0,  # 0: by time only
+                "profile_steps": 0,  # traces this many steps
+                "repeats": "",  # the run whose config.json this one was started from
             },
         }
     )
@@ -73,6 +76,7 @@ def load(spec: str, overrides: Mapping[str, str], defaults: ConfigDict) -> Confi
         config = from_json(path, defaults)
         for key, _ in flatten(config):
             _setting(defaults, key)
+        config.log.repeats = str(path.absolute().parent)
     else:
         config = _from_python(path, variant if separator else "")
         _check_task(config.get("task"), defaults.task, path)
@@ -147,7 +151,7 @@ def check(config: ConfigDict) -> None:
             require(config, key, 0 <= value < 2**32, "from 0 to 4294967295")
         elif leaf in ("warmup", "average_decay", "dropout", "label_smoothing"):
             require(config, key, not isinstance(value, float) or 0 <= value < 1, "at least 0 and below 1")
-        elif leaf in ("weight_decay", "clip_norm", "checkpoint_steps"):
+        elif leaf in ("weight_decay", "clip_norm", "checkpoint_steps", "profile_steps"):
             require(config, key, value >= 0, "at least 0")
         elif leaf == "precision":
             require_choice(config, key, PRECISIONS)

@@ -1,4 +1,4 @@
-"""Prepared data sets: TFDS in ArrayRecord files. This is the only module that knows TFDS."""
+"""Prepared data sets: TFDS in ArrayRecord files."""
 
 import hashlib
 import json
@@ -14,6 +14,7 @@ import tensorflow_datasets as tfds
 
 from common import cache
 from common.errors import UserError
+from common.files import signature_of
 from common.parallel import chunks, thread_map
 from common.progress import bar, log, some_of
 
@@ -43,6 +44,15 @@ class Skipped(NamedTuple):
     """Something in the source that could not be used. The reason names it."""
 
     reason: str
+
+
+class Watched(NamedTuple):
+    """Files that the reading depends on, besides those that its key covers."""
+
+    paths: Sequence[str]
+
+
+Item = Example | Skipped | Watched
 
 
 @dataclass(frozen=True)
@@ -134,9 +144,7 @@ class Dataset:
         return cache.digest({name: split.fingerprint for name, split in self.splits.items()})
 
 
-def prepare(
-    name: str, key: Any, fields: Mapping[str, Field], read: Callable[[], Iterable[Example | Skipped]]
-) -> Dataset:
+def prepare(name: str, key: Any, fields: Mapping[str, Field], read: Callable[[], Iterable[Item]]) -> Dataset:
     """Streams `read()` into the cache, unless that was done before under the same name and key.
 
     `key` is JSON-like and must cover everything that `read` depends on, such as `Files.signature`.
@@ -144,7 +152,7 @@ def prepare(
     summary_path = cache.root() / "datasets" / f"{name}-{cache.digest(key, str(fields))}.json"
     with cache.exclusive(summary_path):
         summary = json.loads(summary_path.read_text()) if summary_path.exists() else None
-        if not (summary and summary_path.with_name(summary["folder"]).exists()):
+        if not (summary and summary_path.with_name(summary["folder"]).exists() and _is_fresh(summary)):
             summary = _store(summary_path.with_suffix(cache.PARTIAL_SUFFIX), name, fields, read())
             cache.write_atomically(summary_path, json.dumps(summary, indent=1).encode())
     folder = summary_path.with_name(summary["folder"])
@@ -158,9 +166,11 @@ def prepare(
     return Dataset(splits, skipped)
 
 
-def _store(
-    partial: Path, name: str, fields: Mapping[str, Field], items: Iterable[Example | Skipped]
-) -> Summary:
+def _is_fresh(summary: Summary) -> bool:
+    return all(signature_of(paths) == signature for signature, paths in summary.get("watched", {}).items())
+
+
+def _store(partial: Path, name: str, fields: Mapping[str, Field], items: Iterable[Item]) -> Summary:
     """The records' folder is named by their content, so a source that was only moved costs no second copy."""
     with cache.scratch_folder(partial):
         summary = _write(partial, name, fields, items)
@@ -171,9 +181,7 @@ def _store(
     return {"folder": folder.name, **summary}
 
 
-def _write(
-    folder: Path, name: str, fields: Mapping[str, Field], items: Iterable[Example | Skipped]
-) -> Summary:
+def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable[Item]) -> Summary:
     identity = tfds.core.DatasetIdentity(
         name=name, version=tfds.core.Version("1.0.0"), data_dir=str(folder), module_name=name
     )
@@ -181,12 +189,15 @@ def _write(
     info = tfds.core.DatasetInfo(builder=identity, features=features)
     writer = tfds.core.SequentialWriter(info, EXAMPLES_PER_SHARD, file_format="array_record")
     hashes: dict[str, Any] = defaultdict(hashlib.sha256)
-    skipped = []
+    skipped, watched = [], {}
     for chunk in chunks(items, 128):  # the writer rewrites its metadata at every call
         records, size = defaultdict(list), SPARE_BYTES
         for item in chunk:
             if isinstance(item, Skipped):
                 skipped.append(item.reason)
+                continue
+            if isinstance(item, Watched):
+                watched[signature_of(item.paths)] = item.paths
                 continue
             if item.split not in hashes:
                 writer.initialize_splits([item.split])
@@ -204,7 +215,7 @@ def _write(
         split: {"size": info.splits[split].num_examples, "fingerprint": content_hash.hexdigest()[:16]}
         for split, content_hash in hashes.items()
     }
-    return {"splits": splits, "skipped": skipped}
+    return {"splits": splits, "skipped": skipped, "watched": watched}
 
 
 def _is_small(field: Field) -> bool:

@@ -1,6 +1,8 @@
 """Devices and hosts. Batches are split along one `data` axis, and everything else is replicated."""
 
+import json
 from collections import Counter
+from collections.abc import Sequence
 from functools import cache
 from typing import Any
 
@@ -32,7 +34,9 @@ def compute_dtype(precision: str) -> Any:
 @cache
 def sharding(*, split: bool, local: bool = False) -> NamedSharding:
     """Rows split over the devices, or a copy on each; of this host, or of all hosts."""
-    mesh = Mesh(np.array(jax.local_devices() if local else jax.devices()), ("data",))
+    # By host, so that each holds the rows that `host_share` gives it. A TPU pod lists its chips by position.
+    by_host = sorted(jax.local_devices() if local else jax.devices(), key=lambda device: device.process_index)
+    mesh = Mesh(np.array(by_host), ("data",))
     return NamedSharding(mesh, PartitionSpec("data") if split else PartitionSpec())
 
 
@@ -41,13 +45,18 @@ def replicate_locally(tree: Any) -> Any:
     return jax.device_put(jax.device_get(tree), sharding(split=False, local=True))
 
 
-def check_batch_size(batch_size: int) -> None:
+def check_batch_size(batch_size: int, setting: str = "batch_size") -> None:
     count = jax.device_count()
     if batch_size % count:
         raise UserError(
             f"A batch of {batch_size} cannot be shared evenly among {count} devices. "
-            f"Set config.batch_size to a multiple of {count}, such as {-(-batch_size // count) * count}."
+            f"Set config.{setting} to a multiple of {count}, such as {evenly_shared(batch_size)}."
         )
+
+
+def evenly_shared(batch_size: int) -> int:
+    """The least batch of at least this size that the devices divide."""
+    return batch_size + -batch_size % jax.device_count()
 
 
 def host_share(rows: np.ndarray) -> np.ndarray:
@@ -70,6 +79,21 @@ def from_global_batch(array: jax.Array) -> np.ndarray:
 def gather_from_hosts(tree: Any) -> Any:
     """Joins each host's equally shaped NumPy arrays along their first axis."""
     return multihost_utils.process_allgather(tree, tiled=True) if jax.process_count() > 1 else tree
+
+
+def gather_lists(items: Sequence[Any]) -> list[Any]:
+    """Joins each host's JSON-like items."""
+    if jax.process_count() == 1:
+        return list(items)
+    text = json.dumps(items).encode()
+    longest = gather_from_hosts(np.array([len(text)], np.int32)).max()
+    texts = gather_from_hosts(np.frombuffer(text.ljust(longest), np.uint8)[None])
+    return [item for row in texts for item in json.loads(row.tobytes())]
+
+
+def from_lead(tree: Any) -> Any:
+    """The first host's NumPy arrays. The others give arrays of the same shapes."""
+    return multihost_utils.broadcast_one_to_all(tree) if jax.process_count() > 1 else tree
 
 
 def wait_for_all_hosts(name: str) -> None:

@@ -12,7 +12,7 @@ import threading
 import zipfile
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
@@ -50,17 +50,33 @@ def walk(
             yield folder / entry.name
 
 
-def _is_our_output(folder: Path) -> bool:
+def is_our_output(folder: Path) -> bool:
     """Runs and the cache change all the time, and would make the data beside them look changed."""
     return folder == cache.root() or (folder / RUN_LOCK).exists()
+
+
+def signature_of(paths: Iterable[str]) -> str:
+    """Changes when one of the files does, appears or vanishes."""
+
+    def state(path: str) -> tuple[int, ...]:
+        try:
+            status = Path(path).stat()
+        except (OSError, ValueError):
+            return ()
+        return status.st_size, status.st_mtime_ns, status.st_ctime_ns
+
+    return cache.digest([(path, *state(path)) for path in paths])
 
 
 class Files:
     """Use as a context manager. Nothing is downloaded or opened until a file is looked up."""
 
-    def __init__(self, label: str, signature: str, locate: Callable[[], Sequence[Path]]) -> None:
+    def __init__(
+        self, label: str, signature: str, locate: Callable[[], Sequence[Path]], root: Path | None = None
+    ) -> None:
         self.label = label  # for messages
         self.signature = signature  # changes whenever a file does
+        self.root = root  # of a local source
         self._locate = locate
         self._unopened: list[Path] = []
         self._open_archives = ExitStack()
@@ -72,15 +88,21 @@ class Files:
         path = Path(source).expanduser().absolute()
         if not path.exists():
             raise UserError(f"The data source {source} is neither a known name nor an existing path.")
-        paths = list(walk(path, skip=_is_our_output)) if path.is_dir() else [path]
-        stats = ((str(file), file.stat()) for file in paths)
-        signature = cache.digest([(file, s.st_size, s.st_mtime_ns, s.st_ctime_ns) for file, s in stats])
-        return cls(str(source), signature, lambda: paths)
+        paths = list(walk(path, skip=is_our_output)) if path.is_dir() else [path]
+        return cls(str(source), signature_of(map(str, paths)), lambda: paths, path)
 
     @classmethod
     def remote(cls, name: str, remotes: Sequence[download.Remote]) -> Self:
         signature = cache.digest([(remote.url, remote.checksum) for remote in remotes])
         return cls(name, signature, partial(download.fetch, remotes))
+
+    @property
+    def is_archive(self) -> bool:
+        return (
+            self.root is not None
+            and self.root.is_file()
+            and self.root.name.lower().endswith(ARCHIVE_SUFFIXES)
+        )
 
     def __enter__(self) -> Self:
         return self

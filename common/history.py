@@ -44,6 +44,8 @@ class History:
             self._events.add_scalar(f"{split}/{name}", value, step)
 
     def add_weights(self, step: int, params: Mapping[str, Any]) -> None:
+        if not devices.is_lead():
+            return
         for name, array in traverse_util.flatten_dict(dict(params), sep="/").items():
             values = np.asarray(array).ravel()
             self._events.add_histogram(name, values[:: len(values) // 20_000 + 1], step, bins=40)

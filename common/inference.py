@@ -1,6 +1,6 @@
 """Running a compiled function over examples, each exactly once, on all devices."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Any
 
 import jax
@@ -26,6 +26,12 @@ def apply_padded(function: Callable[[Any], Any], batch: Any, size: int | None = 
     return jax.tree.map(lambda rows: rows[:count], jax.device_get(outputs))
 
 
+def map_batches(function: Callable[[Any], Any], batches: Iterable[Any], size: int) -> Any:
+    """The joined outputs. Every batch is padded to `size`, so one shape is compiled."""
+    outputs = [apply_padded(function, batch, size) for batch in batches]
+    return jax.tree.map(lambda *parts: np.concatenate(parts), *outputs)
+
+
 def map_rows(
     function: Callable[[Any], Any],
     load: Callable[[Int[np.ndarray, " batch"]], Any],
@@ -38,8 +44,7 @@ def map_rows(
     groups = [rows[start : start + size] for start in range(0, len(rows), size)]
     batches = thread_map(load, groups, ahead=2)
     shown = bar(batches, description, total=len(groups), leave=False) if description else batches
-    outputs = [apply_padded(function, batch, size) for batch in shown]
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *outputs)
+    return map_batches(function, shown, size)
 
 
 def map_examples(

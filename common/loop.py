@@ -1,11 +1,8 @@
 """The one training loop."""
 
-import math
-import signal
-import threading
 import time
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import closing, contextmanager
+from collections.abc import Callable, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from functools import partial
 from itertools import accumulate
@@ -15,11 +12,12 @@ import numpy as np
 import optax
 from jaxtyping import PRNGKeyArray
 
-from common import devices
+from common import devices, stopping
 from common.batches import Batch, Plan, prefetch
-from common.checkpoints import Checkpoints
+from common.checkpoints import Checkpoints, describe_kept
 from common.errors import UserError
 from common.history import History
+from common.profiling import Profiler
 from common.progress import bar, log
 from common.run import CHECKPOINT_FOLDER, MODEL_FILE, Metrics, Run, Variables
 from common.step import Loss, Scalars, State, compile_step, initial_state
@@ -54,13 +52,14 @@ def fit(job: Job, run: Run) -> Variables:
     with (
         closing(Checkpoints(run.folder / CHECKPOINT_FOLDER)) as checkpoints,
         closing(History(run, checkpoints.latest_step())) as history,
-        _deferred_signals() as signals,
+        closing(Profiler(run.folder / "profile", run.config.log.profile_steps)) as profiler,
+        stopping.StopRequests() as stop_requests,
     ):
-        _Training(job, run, checkpoints, history, signals).run_phases()
-    devices.wait_for_all_hosts("best model")
-    notes = run.notes()
-    log.info("Keeping step %d, with validation %s %.4f", notes["step"], job.select_by, notes["score"])
-    return devices.replicate_locally(run.load_arrays())
+        model = _Training(job, run, checkpoints, history, profiler, stop_requests).run_phases()
+    if devices.is_lead():  # other hosts might read an older file from their view of a shared disk
+        notes, model = run.notes(), run.load_arrays()
+        log.info("Keeping step %d, with validation %s %.4f", notes["step"], job.select_by, notes["score"])
+    return devices.replicate_locally(devices.from_lead(model))
 
 
 @dataclass
@@ -69,10 +68,12 @@ class _Training:
     run: Run
     checkpoints: Checkpoints
     history: History
-    signals: list[int]
+    profiler: Profiler
+    stop_requests: stopping.StopRequests
     saved_at: float = 0.0
 
-    def run_phases(self) -> None:
+    def run_phases(self) -> Variables:
+        """Returns the last model."""
         config, done = self.run.config, self.checkpoints.latest_step()
         ends = list(accumulate(phase.steps for phase in self.job.phases))
         if done:
@@ -93,6 +94,8 @@ class _Training:
                 state = jax.jit(begin, out_shardings=devices.sharding(split=False))(variables)
             if done < end:
                 state = self.run_phase(phase, state, start, max(done - start, 0))
+        assert state is not None
+        return jax.device_get(state.model)
 
     def first_variables(self) -> Variables:
         key = jax.random.split(jax.random.key(self.run.config.seed))[0]
@@ -102,12 +105,14 @@ class _Training:
         config = self.run.config
         train_step = compile_step(phase.loss, phase.optimizer, config.seed, config.average_decay)
         pending: list[Scalars] = []  # stays on the devices until it is logged
-        logged_at = time.monotonic()
+        logged_at, waited = time.monotonic(), 0.0
         with (
             prefetch(phase.load, first, phase.steps) as batches,
             bar(None, phase.name, total=phase.steps, initial=first, unit="step") as progress,
         ):
-            for done, batch in enumerate(batches, first + 1):
+            for done in range(first + 1, phase.steps + 1):
+                asked_at, batch = time.monotonic(), next(batches)
+                waited += time.monotonic() - asked_at
                 if phase.prepare:
                     batch = phase.prepare(state.variables, batch, done - 1)
                 state, scalars = train_step(state, batch)
@@ -115,27 +120,32 @@ class _Training:
                 jax.block_until_ready(pending[-1:])
                 pending.append(scalars)
                 progress.update()
+                self.profiler.after_step(scalars)
 
                 step, last = offset + done, done == phase.steps
                 validate = last or done % (phase.validate_every or phase.plan.steps_per_epoch) == 0
                 save = last or (config.log.checkpoint_steps > 0 and step % config.log.checkpoint_steps == 0)
-                # Hosts must stop at the same step, so several of them act on a signal at the next log step.
-                signalled = bool(self.signals) and jax.process_count() == 1
-                if not (validate or save or signalled or step % config.log.every_steps == 0):
+                is_logged = validate or save or step % config.log.every_steps == 0
+                stop_signal = self.stop_requests.poll(step, is_logged)
+                if not (is_logged or stop_signal):
                     continue
 
-                epoch = done / phase.plan.steps_per_epoch
-                means = self.means(pending, step)
-                rate = len(pending) * phase.plan.batch_size / (time.monotonic() - logged_at)
-                self.history.add(step, epoch, phase.name, "train", means | {"examples_per_second": rate})
+                epoch, means = done / phase.plan.steps_per_epoch, self.means(pending, step)
+                seconds = time.monotonic() - logged_at
+                rate = len(pending) * phase.plan.batch_size / seconds
+                speed = {"examples_per_second": rate, "input_share": waited / seconds}
+                self.history.add(step, epoch, phase.name, "train", means | speed)
                 progress.set_postfix_str(f"loss {means['loss']:.3f}, {rate:,.0f} examples/s", refresh=False)
                 if validate:
                     score = self.validate(state, step, epoch, phase.name)
                     progress.clear()
                     summary = f"loss {means['loss']:.3f}, validation {self.job.select_by} {score:.4f}"
                     log.info("%s epoch %.4g: %s, %.0f examples/s", phase.name, epoch, summary, rate)
-                self.save_if_due(state, step, save)
-                pending, logged_at = [], time.monotonic()
+                self.save_if_due(state, step, save or bool(stop_signal))
+                if stop_signal:
+                    log.warning("Stopped, and saved step %d. Run the same command to resume.", step)
+                    stopping.stop(stop_signal)
+                pending, logged_at, waited = [], time.monotonic(), 0.0
         return state
 
     def means(self, pending: list[Scalars], step: int) -> dict[str, float]:
@@ -152,24 +162,17 @@ class _Training:
         self.history.add_weights(step, model["params"])
         score = float(metrics[self.job.select_by])
         # The best score is stored with its model, so the two cannot disagree after a kill.
-        best = self.run.notes()["score"] if (self.run.folder / MODEL_FILE).exists() else -math.inf
-        if score >= best:
+        has_best = devices.is_lead() and (self.run.folder / MODEL_FILE).exists()
+        if not has_best or score >= self.run.notes()["score"]:
             self.run.save_arrays(model, step=step, score=score)
         return score
 
     def save_if_due(self, state: State, step: int, due: bool) -> None:
         overdue = time.monotonic() - self.saved_at > self.run.config.log.checkpoint_seconds
-        wishes = devices.gather_from_hosts(np.array([[overdue, max(self.signals, default=0)]], np.int32))
-        overdue, signal_number = wishes.max(axis=0)
-        if due or overdue or signal_number:
+        if due or devices.from_lead(np.int32(overdue)):
             self.finite_copy(state, step)
             self.checkpoints.save(step, state)
             self.saved_at = time.monotonic()
-        if signal_number:
-            log.warning("Stopped, and saved step %d. Run the same command to resume.", step)
-            raise (
-                KeyboardInterrupt if signal_number == signal.SIGINT else SystemExit(128 + int(signal_number))
-            )
 
     def finite_copy(self, tree: Variables | State, step: int) -> Variables:
         """A step's loss is computed before its update, so a finite loss does not vouch for the weights."""
@@ -179,28 +182,8 @@ class _Training:
         return copy
 
     def diverged(self, step: int) -> UserError:
-        saved = self.checkpoints.latest_step()
-        kept = f"The checkpoint of step {saved} is kept." if saved else "No checkpoint had been saved."
+        kept = describe_kept(self.checkpoints.latest_step())
         return UserError(
             f"Training diverged: the loss or the weights are not finite at step {step}. {kept} "
             "Start a new run with a lower config.optimizer.learning_rate, or with config.optimizer.clip_norm."
         )
-
-
-@contextmanager
-def _deferred_signals() -> Iterator[list[int]]:
-    """Collects SIGTERM and Ctrl-C so that the loop can save first. A second Ctrl-C stops at once."""
-    received: list[int] = []
-
-    def note(number: int, _: object) -> None:
-        if number == signal.SIGINT and number in received:
-            raise KeyboardInterrupt
-        received.append(number)
-
-    numbers = (signal.SIGINT, signal.SIGTERM) if threading.current_thread() is threading.main_thread() else ()
-    previous = {number: signal.signal(number, note) for number in numbers}
-    try:
-        yield received
-    finally:
-        for number, handler in previous.items():
-            signal.signal(number, handler)

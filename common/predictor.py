@@ -37,6 +37,10 @@ class Predictor(ABC, Generic[Prepared]):
             rows.append(outcome)
         return rows
 
+    def warm_up(self) -> None:
+        """Compiles for one picture, so that the first real one does not wait."""
+        self.predict(np.zeros((64, 64, 3), np.uint8))
+
     def stream(self, images: Source | Iterable[Source]) -> Iterator[Row | UserError]:
         """Rows as they are ready, in order, with an error in place of each picture that cannot be read."""
         prepared = attempt_each(self.prepare, _as_many(images), ahead=self.batch_size)

@@ -17,9 +17,9 @@ from PIL import Image
 from common import config as configs
 from common import devices, history, images
 from common.progress import log
-from common.run import Results, Run
+from common.run import RESULTS_FILE, Results, Run
 
-NOT_CURVES = ("step", "epoch", "seconds", "phase", "split", "examples_per_second")
+NOT_CURVES = ("step", "epoch", "seconds", "phase", "split", "examples_per_second", "input_share")
 
 
 @dataclass(frozen=True)
@@ -50,11 +50,12 @@ Section = Table | Plot | Gallery
 
 def publish(run: Run, results: Results, sections: Sequence[Section], skipped: Sequence[str] = ()) -> None:
     """Writes a finished run's `results.json` and `report.html`."""
-    run.write_json("results.json", results)
+    run.write_json(RESULTS_FILE, results)
     if not devices.is_lead():
         return
     config = run.config
-    command = f"python -m {config.task}.train --config={shlex.quote(str(run.folder / 'config.json'))}"
+    flags = [f"--config={run.folder / 'config.json'}", f"--workdir={run.folder}-again"]
+    command = f"python -m {config.task}.train {shlex.join(flags)}"
     left_out = [Table(f"Skipped in the data: {len(skipped):,}", ["reason"], [[r] for r in skipped[:1000]])]
     page = [
         scores_table(results),

@@ -2,24 +2,20 @@
 
 import json
 import os
-import platform
-import subprocess
 from collections.abc import Iterator, Mapping
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
-from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import filelock
-import jax
 import numpy as np
 import safetensors
 import safetensors.numpy
 from flax import traverse_util
 from ml_collections import ConfigDict
 
-from common import cache, devices
+from common import cache, devices, identity
 from common import config as configs
 from common.errors import UserError
 from common.files import RUN_LOCK, is_hidden
@@ -28,7 +24,7 @@ from common.progress import log
 FORMAT_VERSION = 1
 MODEL_FILE = "model.safetensors"
 CHECKPOINT_FOLDER = "checkpoints"
-PACKAGES = ("optotype", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "pillow")
+RESULTS_FILE = "results.json"
 
 Metrics = dict[str, Any]
 Results = dict[str, Metrics]  # by split
@@ -75,6 +71,11 @@ class Run:
         log.info("Evaluation saved in %s", self.folder / subfolder)
         return subfolder
 
+    def unsplit(self, source: str | None, split: str | None) -> str:
+        """The split under which `evaluate` scores all of a source that has none; empty to split it."""
+        is_own = not source or Path(source).expanduser().resolve() == Path(self.config.data.source).resolve()
+        return "" if not source or (is_own and split) else split or "test"
+
     def check_data(self, fingerprint: str) -> None:
         """Changed files could put training pictures in another split of what passes for the run's data."""
         if fingerprint != self.manifest["fingerprints"]["data"]:
@@ -114,23 +115,21 @@ def open_run(workdir: str | os.PathLike[str], defaults: ConfigDict) -> Run:
 @contextmanager
 def start(config: ConfigDict, workdir: Path | None, fingerprints: Mapping[str, str]) -> Iterator[Run]:
     """Creates or resumes a run. `fingerprints` has "data", and whatever else was read from outside."""
-    identity = _identity(config, fingerprints)
-    folder = (workdir or Path("runs") / f"{config.name}-{cache.digest(identity)[:8]}").expanduser().absolute()
-    run = Run(folder, configs.with_absolute_paths(config), _manifest(fingerprints))
+    experiment = identity.of_experiment(config, fingerprints)
+    _check_hosts_agree(experiment)
+    default = Path("runs") / f"{config.name}-{cache.digest(experiment)[:8]}"
+    folder = (workdir or default).expanduser().absolute()
+    manifest = {"format": "optotype", "format_version": FORMAT_VERSION, **identity.environment()}
+    run = Run(folder, configs.with_absolute_paths(config), manifest | {"fingerprints": dict(fingerprints)})
     with ExitStack() as stack:
         if devices.is_lead():
             check_workdir(folder)
             stack.enter_context(_claim(folder))
-            manifest = run.manifest
-            if (folder / MODEL_FILE).exists() or any(folder.glob(f"{CHECKPOINT_FOLDER}/*")):
-                stored = open_run(folder, config)
-                _check_same_experiment(stored, identity)
-                manifest = _continued(stored, run.manifest)
-            run.write_json("manifest.json", manifest)
-            run.write_json("config.json", run.config.to_dict())
-        devices.wait_for_all_hosts("run folder")
+            _record(run, experiment)
+        _check_hosts_share(run)
         log.info("Run folder: %s", folder)
         yield run
+        devices.wait_for_all_hosts("finished")
 
 
 def check_workdir(folder: Path) -> None:
@@ -155,24 +154,58 @@ def _claim(folder: Path) -> Iterator[None]:
         yield
 
 
-def _identity(config: ConfigDict, fingerprints: Mapping[str, str]) -> dict[str, Any]:
-    """Everything that affects the result."""
-    settings = {f"config.{key}": value for key, value in configs.decisive_settings(config).items()}
-    contents = {f"the fingerprint of the {name}": value for name, value in fingerprints.items()}
-    return json.loads(json.dumps(settings | contents))
+def _record(run: Run, experiment: Mapping[str, Any]) -> None:
+    """Writes the config and the manifest, unless the folder holds the training of another experiment."""
+    manifest = run.manifest
+    if (run.folder / MODEL_FILE).exists() or any(run.folder.glob(f"{CHECKPOINT_FOLDER}/*")):
+        stored = open_run(run.folder, run.config)
+        if _is_extended(stored, experiment):
+            (run.folder / RESULTS_FILE).unlink(missing_ok=True)  # its presence says that a run is finished
+        _compare(stored, run)
+        manifest = _continued(stored, run.manifest)
+    elif run.config.log.repeats and (Path(run.config.log.repeats) / "manifest.json").is_file():
+        _compare(open_run(run.config.log.repeats, run.config), run)
+    run.write_json("manifest.json", manifest)
+    run.write_json("config.json", run.config.to_dict())
 
 
-def _check_same_experiment(stored: Run, identity: Mapping[str, Any]) -> None:
-    before = _identity(stored.config, stored.manifest["fingerprints"])
-    differences = [
-        f"{key} was {before.get(key)!r} and is now {identity.get(key)!r}"
-        for key in sorted(before.keys() | identity.keys())
-        if before.get(key) != identity.get(key)
-    ]
-    if differences:
+def _is_extended(stored: Run, experiment: Mapping[str, Any]) -> bool:
+    """Refuses any other change."""
+    before = identity.of_experiment(stored.config, stored.manifest["fingerprints"])
+    changes = identity.differences(before, experiment)
+    if refused := [key for key in changes if not identity.extends(before, experiment, key)]:
+        hint = " Only a last phase with a constant or exponential schedule can be made longer."
         raise UserError(
-            f"{stored.folder} holds a different run: {'; '.join(differences)}. "
-            "Undo the change to resume it, or give another --workdir."
+            f"{stored.folder} holds a different run: {'; '.join(map(changes.__getitem__, refused))}. "
+            f"Undo the change to resume it, or give another --workdir.{hint * refused[0].endswith('epochs')}"
+        )
+    if changes:
+        log.info("Extending the run: %s", "; ".join(changes.values()))
+    return bool(changes)
+
+
+def _compare(earlier: Run, run: Run) -> None:
+    changes = identity.differences(*(identity.of_manifest(each.manifest) for each in (earlier, run)))
+    if changes:
+        log.warning(
+            "Since %s began: %s. The numbers may differ.", earlier.folder, "; ".join(changes.values())
+        )
+
+
+def _check_hosts_agree(experiment: Mapping[str, Any]) -> None:
+    first, *others = devices.gather_lists([experiment])
+    if changes := [clause for other in others for clause in identity.differences(first, other).values()]:
+        raise UserError(
+            f"The processes were given different runs: from the first to another, {changes[0]}. "
+            "Give each the same config and data, or start each run as a job of its own."
+        )
+
+
+def _check_hosts_share(run: Run) -> None:
+    devices.wait_for_all_hosts("run folder")
+    if not (run.folder / "manifest.json").exists():
+        raise UserError(
+            f"This host cannot see {run.folder}. Give a --workdir on a file system that all hosts share."
         )
 
 
@@ -180,29 +213,6 @@ def _continued(stored: Run, now: Mapping[str, Any]) -> Mapping[str, Any]:
     """The first manifest stands. A run that goes on with other code or devices adds them to it."""
     changes = {key: value for key, value in now.items() if value != stored.manifest.get(key)}
     earlier = stored.manifest.get("resumed_with", [])
-    if (stored.folder / "results.json").exists() or changes in ({}, *earlier):
+    if (stored.folder / RESULTS_FILE).exists() or changes in ({}, *earlier):
         return stored.manifest
     return {**stored.manifest, "resumed_with": [*earlier, changes]}
-
-
-def _manifest(fingerprints: Mapping[str, str]) -> dict[str, Any]:
-    versions = {name: found.version for name in PACKAGES for found in metadata.distributions(name=name)}
-    return {
-        "format": "optotype",
-        "format_version": FORMAT_VERSION,
-        "packages": {"python": platform.python_version(), **versions},
-        "commit": _commit(),
-        "devices": [device.device_kind for device in jax.devices()],
-        "fingerprints": dict(fingerprints),
-    }
-
-
-def _commit() -> str | None:
-    checkout = Path(__file__).parent.parent
-    if not (checkout / ".git").exists():
-        return None
-    command = ["git", "-C", str(checkout), "describe", "--always", "--dirty", "--abbrev=40", "--exclude=*"]
-    try:
-        return subprocess.run(command, capture_output=True, text=True).stdout.strip() or None
-    except FileNotFoundError:  # a checkout copied to a machine without git
-        return None

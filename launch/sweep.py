@@ -5,14 +5,12 @@ python -m launch.sweep launch/sweeps/captioning_report.toml --workdir=DIR [--con
 
 import pkgutil
 import shlex
-import signal
 import subprocess
-import sys
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from ml_collections import ConfigDict
 
@@ -20,6 +18,7 @@ from common import cli
 from common import config as configs
 from common.errors import UserError
 from common.progress import log
+from launch import commands
 
 
 @dataclass(frozen=True)
@@ -45,6 +44,14 @@ class Trial:
         stored = configs.from_json(self.folder / "config.json", self.config)
         same_source = stored.data.source == self.config.data.source
         return same_source and configs.decisive_settings(stored) == configs.decisive_settings(self.config)
+
+
+class Plan(NamedTuple):
+    sweep: Sweep
+    workdir: Path
+    finished: list[Trial]
+    due: list[Trial]
+    dry_run: bool
 
 
 def read(path: Path) -> Sweep:
@@ -75,55 +82,49 @@ def trials(sweep: Sweep, workdir: Path, overrides: Mapping[str, str], seeds: int
                 f"--workdir={folder}",
                 *(f"--config.{k}={v}" for k, v in settings.items()),
             ]
-            found.append(Trial(name, folder, [sys.executable, "-m", f"{sweep.task}.train", *flags], config))
+            found.append(Trial(name, folder, commands.python([f"{sweep.task}.train", *flags]), config))
     return found
 
 
-def run(trial: Trial) -> None:
-    log.info("\n%s", trial.folder)
-    with subprocess.Popen(trial.command, stdout=subprocess.DEVNULL) as process:
-        # The trainer saves before it stops. A terminal sends it Ctrl-C itself; SIGTERM is passed on.
-        handlers = {signal.SIGINT: lambda *_: None, signal.SIGTERM: lambda *_: process.terminate()}
-        previous = {number: signal.signal(number, handler) for number, handler in handlers.items()}
-        process.wait()
-        for number, handler in previous.items():
-            signal.signal(number, handler)
-    if process.returncode:
-        raise UserError(f"The run in {trial.folder} stopped, as shown above. Run the sweep again to resume.")
-
-
-@cli.command
-def main() -> None:
+def plan(words: Sequence[str] | None = None) -> Plan:
+    """From this command's flags."""
     parser = cli.Parser(__doc__, prog="python -m launch.sweep")
     parser.add_argument("sweep", type=Path, help="a TOML file, such as those in launch/sweeps")
     parser.add_argument("--workdir", type=Path, required=True, help="holds the runs and comparison.html")
-    parser.add_argument("--seeds", type=int, help="default: as in the file")
+    parser.add_argument("--seeds", type=commands.positive, help="default: as in the file")
     parser.add_argument(
         "--only", type=lambda text: text.split(","), help="train just these variants, and the baseline: A,B"
     )
-    parser.add_argument("--dry_run", action="store_true", help="print the commands and stop")
-    arguments, overrides = cli.parse_with_overrides(parser)
+    parser.add_argument("--dry_run", action="store_true", help="print the commands still to run, and stop")
+    arguments, overrides = cli.parse_with_overrides(parser, words)
     sweep = read(arguments.sweep)
     if unknown := set(arguments.only or ()) - set(sweep.variants):
         raise UserError(f"There is no variant {min(unknown)}. The sweep has: {', '.join(sweep.variants)}.")
     planned = trials(sweep, arguments.workdir, overrides, arguments.seeds or sweep.seeds)
     names = {next(iter(sweep.variants)), *(arguments.only or sweep.variants)}
-    chosen = [trial for trial in planned if trial.variant in names]
-    if arguments.dry_run:
-        print("\n".join(shlex.join(trial.command) for trial in chosen))
+    finished = [trial for trial in planned if trial.is_finished]
+    due = [trial for trial in planned if trial.variant in names and trial not in finished]
+    return Plan(sweep, arguments.workdir, finished, due, arguments.dry_run)
+
+
+@cli.command
+def main() -> None:
+    sweep, workdir, finished, due, dry_run = plan()
+    if dry_run:
+        print("\n".join(shlex.join(trial.command) for trial in due))
         return
-    finished = []
-    for trial in planned:
-        if not trial.is_finished:
-            if trial not in chosen:
-                continue
-            run(trial)
-        finished.append(trial)
+    for trial in due:
+        log.info("\n%s", trial.folder)
+        if commands.run([commands.Process(trial.command)], stdout=subprocess.DEVNULL):
+            raise UserError(
+                f"The run in {trial.folder} stopped, as shown above. Run the sweep again to resume."
+            )
 
     from launch import comparison
 
-    folders = {name: [t.folder for t in finished if t.variant == name] for name in sweep.variants}
-    cli.print_json(comparison.publish(sweep.task, folders, arguments.workdir))
+    by_seed = sorted(finished + due, key=lambda trial: trial.config.seed)
+    folders = {name: [trial.folder for trial in by_seed if trial.variant == name] for name in sweep.variants}
+    cli.print_json(comparison.publish(sweep.task, folders, workdir))
 
 
 if __name__ == "__main__":

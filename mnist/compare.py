@@ -3,7 +3,7 @@
 import math
 from pathlib import Path
 
-from common import cli
+from common import cli, runtime
 
 CONFIGS = [f"configs/mnist_{method}.py" for method in ("ridge", "svm", "mlp", "kernel", "cnn")]
 
@@ -18,7 +18,7 @@ def main() -> None:
     )
     parser.add_argument("--output", type=Path, default=Path("runs/mnist_comparison.html"), help="the page")
     arguments = parser.parse_args()
-    cli.start_jax()
+    runtime.start()
     cli.print_json(compare(arguments.configs, arguments.source, arguments.sizes, arguments.output))
 
 

@@ -59,7 +59,7 @@ def folds(count: int, number: int) -> tuple[Int[np.ndarray, "folds many"], Int[n
 def cross_validate(config: ConfigDict, network: nn.Module, digits: Digits) -> Float[np.ndarray, " folds"]:
     settings = config.mlp.search
     fitting, held_out = folds(len(digits.labels), settings.folds)
-    plan = Plan(fitting.shape[1], BATCH_SIZE, config.seed)
+    plan = Plan(fitting.shape[1], devices.evenly_shared(BATCH_SIZE), config.seed)
     steps = plan.steps(settings.epochs)
     optimizer = optimizers.build(config.optimizer, steps)
     fold_loss = partial(job.loss, network, config.label_smoothing, config.distortion)

@@ -9,6 +9,7 @@ import numpy as np
 from common import devices, images, inference, run
 from common.predictor import Predictor, Row
 from mnist import classifier, framing, metrics
+from mnist.card import Card
 from mnist.config import default_config
 
 
@@ -20,7 +21,7 @@ class DigitReader(Predictor[np.ndarray | None]):
 
     def __init__(self, workdir: str | os.PathLike[str]) -> None:
         opened = run.open_run(workdir, default_config())
-        self.card = classifier.Card.load(opened)
+        self.card = Card.load(opened)
         score = classifier.scorer(opened.config, len(self.card.labels), self.card.hidden)
         self._score = partial(score, devices.replicate_locally(opened.load_arrays()))
 

@@ -7,13 +7,14 @@ import numpy as np
 from ml_collections import ConfigDict
 from PIL import Image
 
-from common import devices, loop, report, run
+from common import devices, loop, report, run, seen
 from common.dataset import Dataset
 from common.errors import UserError
 from common.parallel import thread_map
 from common.run import Metrics, Results, Run, Variables
-from mnist import classifier, framing, job, layer_search, metrics, sections, solving
-from mnist.classifier import Card, Scorer
+from mnist import classifier, job, layer_search, metrics, sections, solving
+from mnist.card import Card, are_framed, has_dark_rim
+from mnist.classifier import Scorer
 from mnist.config import SOLVED, check
 from mnist.data import sources
 from mnist.data.sources import Digits
@@ -53,28 +54,41 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
         card = Card(
             labels=classes.tolist(),
             shape=list(fitting.pictures.shape[1:]),
-            framed=bool(np.mean([framing.is_framed(picture) for picture in fitting.pictures[:200]]) > 0.9),
-            dark=classifier.has_dark_rim(fitting.pictures),
+            framed=are_framed(fitting.pictures),
+            dark=has_dark_rim(fitting.pictures),
             hidden=fitted.hidden,
             temperature=metrics.fit_temperature(scores, held_out.labels),
         )
         card.save(started)
-        found = {"validation": _assess(config, card, "validation", splits["validation"], scores)}
+        fitted_on = fitting.hashes()  # a solver's final model has seen the validation pictures too
+        hashes = {
+            "pictures": np.append(fitted_on, held_out.hashes()) if config.method in SOLVED else fitted_on
+        }
+        started.save_arrays(hashes | {"before_validation": fitted_on}, seen.SEEN_FILE)
+        found = {"validation": _assess(config, card, "validation", splits["validation"], scores, fitted_on)}
         if "test" in data:
             test = sources.decode(data["test"])
-            found["test"] = _assess(config, card, "test", test, _scores(score, fitted.variables, test))
+            scores = _scores(score, fitted.variables, test)
+            found["test"] = _assess(config, card, "test", test, scores, hashes["pictures"])
         started.write_json(
             TABLES_FILE, {split: about.tables for split, about in found.items()} | fitted.tables
         )
         results = {split: about.metrics for split, about in found.items()}
-        report.publish(started, results, [*fitted.sections, *found.get("test", found["validation"]).sections])
+        report.publish(
+            started,
+            results,
+            [*fitted.sections, *found.get("test", found["validation"]).sections],
+            data.skipped,
+        )
     return results
 
 
 def evaluate(opened: Run, split: str | None = None, source: str | None = None) -> Results:
     config, card = opened.config, Card.load(opened)
-    data = sources.prepare(source or config.data.source)
-    if not source:
+    if source:
+        data = sources.prepare(source, opened.unsplit(source, split), card)
+    else:
+        data = sources.prepare(config.data.source)
         opened.check_data(data.fingerprint)
     is_own = data.fingerprint == opened.manifest["fingerprints"]["data"]
     split = split or ("test" if "test" in data else "validation" if is_own else "all")
@@ -85,8 +99,10 @@ def evaluate(opened: Run, split: str | None = None, source: str | None = None) -
         digits = _conformed(card, Digits(*map(np.concatenate, zip(*parts, strict=True))))
 
     score = classifier.scorer(config, len(card.labels), card.hidden)
-    scores = _scores(score, opened.load_arrays(), digits, is_own_validation=is_own and split == "validation")
-    found = _assess(config, card, split, digits, scores)
+    is_own_validation = is_own and split == "validation"
+    scores = _scores(score, opened.load_arrays(), digits, is_own_validation)
+    trained_on = opened.load_arrays(seen.SEEN_FILE)["before_validation" if is_own_validation else "pictures"]
+    found = _assess(config, card, split, digits, scores, trained_on)
     folder = opened.save_evaluation(split, data.fingerprint, found.metrics)
     opened.write_json(f"{folder}/{TABLES_FILE}", {split: found.tables})
     page = [report.Table("Scores", ["", split], [*found.metrics.items()]), *found.sections]
@@ -136,10 +152,11 @@ def _descend(started: Run, fitting: Digits, held_out: Digits, classes: np.ndarra
     config = started.config
     hidden, tables = list(config.mlp.hidden) if config.method == "mlp" else [], {}
     if config.method == "mlp" and config.mlp.search.candidates:
-        if not (started.folder / SEARCH_FILE).exists():  # a resumed run must keep its layers
-            started.write_json(SEARCH_FILE, layer_search.search(config, fitting, len(classes)))
-            devices.wait_for_all_hosts("layer search")
-        tables["layer_search"] = started.read_json(SEARCH_FILE)
+        if (started.folder / SEARCH_FILE).exists():  # a resumed run must keep its layers
+            tables["layer_search"] = started.read_json(SEARCH_FILE)
+        else:
+            tables["layer_search"] = layer_search.search(config, fitting, len(classes))
+            started.write_json(SEARCH_FILE, tables["layer_search"])
         hidden = tables["layer_search"]["chosen"]
     variables = loop.fit(job.build(config, fitting, held_out, len(classes), hidden), started)
     return Fitted(variables, hidden, tables, [sections.layer_search(search) for search in tables.values()])
@@ -155,22 +172,24 @@ def _scores(
 
 
 def _conformed(card: Card, digits: Digits) -> Digits:
-    """Pictures of another size are treated as `predict` would treat them."""
-    if list(digits.pictures.shape[1:]) == card.shape:
+    """Pictures of another size or kind are treated as `predict` would treat them."""
+    if card.suits(digits.pictures):
         return digits
-    blank = np.zeros(card.shape, np.uint8)
-    conformed = thread_map(card.conform, map(Image.fromarray, digits.pictures))
-    return Digits(np.stack([blank if picture is None else picture for picture in conformed]), digits.labels)
+    conformed = thread_map(card.conform_or_blank, map(Image.fromarray, digits.pictures))
+    return Digits(np.stack(list(conformed)), digits.labels)
 
 
-def _assess(config: ConfigDict, card: Card, split: str, digits: Digits, scores: np.ndarray) -> Assessment:
+def _assess(
+    config: ConfigDict, card: Card, split: str, digits: Digits, scores: np.ndarray, trained_on: seen.Hashes
+) -> Assessment:
     classes, one_against_rest = np.array(card.labels), config.method in SOLVED
     tables = metrics.tables(scores, digits.labels, classes, one_against_rest)
     mistakes = sections.worst_mistakes(
         split, digits, metrics.probabilities(scores, card.temperature), card.labels
     )
     return Assessment(
-        metrics.summary(scores, digits.labels, classes, card.temperature, one_against_rest),
+        metrics.summary(scores, digits.labels, classes, card.temperature, one_against_rest)
+        | seen.count(digits.hashes(), trained_on, split),
         tables,
         [*sections.error_tables(split, tables, one_against_rest), mistakes],
     )

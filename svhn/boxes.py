@@ -4,7 +4,7 @@ import math
 
 import numpy as np
 from jaxtyping import Float
-from PIL import Image
+from PIL import Image, ImageDraw
 
 Box = Float[np.ndarray, "*boxes 4"]
 
@@ -39,6 +39,17 @@ def pixels_within(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:
 def crop(photo: Image.Image, box: Box) -> Image.Image:
     """The report's crop of a number."""
     return photo.crop(pixels_within(grow(box, CROP_MARGIN), photo.size))
+
+
+def drawn(picture: Image.Image, boxes: Float[np.ndarray, "boxes 4"], side: int) -> Image.Image:
+    """The picture, scaled to a longer side of `side`, with the boxes on it."""
+    scale = side / max(picture.size)
+    picture = picture.resize((round(picture.width * scale) or 1, round(picture.height * scale) or 1))
+    for box in boxes * scale:
+        ImageDraw.Draw(picture).rectangle(
+            np.sort(box.reshape(2, 2), 0).ravel().tolist(), None, "lime", side // 150
+        )
+    return picture
 
 
 def digit_free_parts(box: Box, size: tuple[int, int]) -> list[tuple[int, int, int, int]]:

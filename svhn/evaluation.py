@@ -4,8 +4,10 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+import jax
 import numpy as np
 
+from common import devices
 from common.parallel import chunks, thread_map
 from common.progress import bar
 from common.run import Metrics, Variables
@@ -47,7 +49,10 @@ def read_all(reader: Reader, variables: Variables, photos: Photos) -> list[Readi
         photo = photos[row]
         return reader.prepare(photo.crop() if reader.takes_crops else photo.content)
 
-    inputs = bar(thread_map(prepare, range(len(photos))), "Reading", total=len(photos), leave=False)
+    rows = np.array_split(np.arange(len(photos)), jax.process_count())[jax.process_index()].tolist()
+    inputs = bar(thread_map(prepare, rows), "Reading", total=len(rows), leave=False)
+    share = [each for chunk in chunks(inputs, reader.batch_size) for each in reader.read(variables, chunk)]
     return [
-        reading for chunk in chunks(inputs, reader.batch_size) for reading in reader.read(variables, chunk)
+        Reading(number, tuple(evidence), box and tuple(box))
+        for number, evidence, box in devices.gather_lists(share)
     ]

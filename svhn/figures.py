@@ -8,12 +8,11 @@ import numpy as np
 from einops import rearrange
 from flax import traverse_util
 from matplotlib.figure import Figure
-from PIL import Image, ImageDraw
 
 from common.dataset import Dataset
 from common.report import Gallery, Plot, Section, Table
 from common.run import Variables
-from svhn import metrics
+from svhn import boxes, metrics
 from svhn.data.photos import Photo, Photos
 from svhn.evaluation import Evaluation
 from svhn.readers.base import Reader
@@ -81,16 +80,8 @@ def _readings(title: str, evaluation: Evaluation, rows: list[int], reader: Reade
         picture = photo.crop() if reader.takes_crops else photo.decode()
         found = np.array([reading.box] if reading.box else [])
         verdict = f"read {reading.number or 'nothing'} ({evaluation.confidences[row]:.2f})"
-        items.append((_with_boxes(picture, found), [f"{photo.number}, {verdict}", photo.name]))
+        items.append((boxes.drawn(picture, found, _WIDTH), [f"{photo.number}, {verdict}", photo.name]))
     return Gallery(title, items, width=130 if reader.takes_crops else 200)
-
-
-def _with_boxes(picture: Image.Image, boxes: np.ndarray) -> Image.Image:
-    scale = _WIDTH / max(picture.size)
-    picture = picture.resize((round(picture.width * scale) or 1, round(picture.height * scale) or 1))
-    for box in boxes * scale:
-        ImageDraw.Draw(picture).rectangle(np.sort(box.reshape(2, 2), 0).ravel().tolist(), None, "lime", 2)
-    return picture
 
 
 def _sizes(groups: Mapping[str, Photos]) -> Table:
@@ -115,7 +106,7 @@ def _lengths(groups: Mapping[str, Photos]) -> Table:
 def _samples(photos: list[Photo]) -> Gallery:
     items = []
     for photo in photos:
-        items.append((_with_boxes(photo.decode(), photo.digit_boxes), [photo.number, photo.name]))
+        items.append((boxes.drawn(photo.decode(), photo.digit_boxes, _WIDTH), [photo.number, photo.name]))
         items.append((photo.crop().resize((_WIDTH, _WIDTH // 2)), ["its crop"]))
     return Gallery("Training photos, with their boxes and crops", items, width=160)
 

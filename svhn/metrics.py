@@ -38,7 +38,6 @@ def score(
         "calibration_error": calibration_error(correct, confidences),
         "no_number": float(np.mean([not reading for reading in readings])),
         "accuracy_by_length": {str(n): float(correct[lengths == n].mean()) for n in np.unique(lengths)},
-        "photos": len(truths),
     }
 
 

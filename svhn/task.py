@@ -5,11 +5,10 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from common import loop, optimizers, report
+from common import loop, optimizers, report, seen
 from common import run as runs
 from common.dataset import Dataset
 from common.errors import UserError
-from common.progress import log
 from common.run import Metrics, Results, Run, Variables
 from svhn import calibration, figures
 from svhn import config as settings
@@ -22,7 +21,6 @@ from svhn.training import crop, photo
 from svhn.training import report as report_training
 from svhn.training.base import Mixture
 
-SPLITS_FILE = "splits.json"
 RECIPES = {"report": report_training, "crop": crop, "photo": photo}
 SELECTED_BY = {"report": "slot_accuracy", "crop": "sequence_accuracy", "photo": "sequence_accuracy"}
 
@@ -31,9 +29,15 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
     settings.check(config)
     data = _prepare(config, config.data.source)
     splits = partition(data, config.data.folds, config.data.fold)
+    if config.model.kind == "photo" and not splits["train"].have_boxes():
+        raise UserError(
+            f"{config.data.source} has no boxes, which finding numbers is learned from. Add the columns "
+            "left, top, width and height, or train configs/svhn_crop.py if each picture is a number's crop."
+        )
     reader = build_reader(config)
     with runs.start(config, workdir, {"data": data.fingerprint}) as run:
-        run.write_json(SPLITS_FILE, {name: split.fingerprint for name, split in data.splits.items()})
+        trained_on = splits["train"].hashes()
+        run.save_arrays({"pictures": trained_on}, seen.SEEN_FILE)
         variables = loop.fit(build_job(config, reader, splits), run)
         evaluations = {
             name: Evaluation(photos, read_all(reader, variables, photos), config.max_digits)
@@ -44,7 +48,10 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
         weights = calibration.fit([each.evidence for each in validation.readings], validation.correct)
         run.write_json(CALIBRATION_FILE, weights)
         evaluations = {name: replace(each, weights=weights) for name, each in evaluations.items()}
-        results = {name: each.scores() for name, each in evaluations.items()}
+        results = {
+            name: each.scores() | seen.count(each.photos.hashes(), trained_on, name)
+            for name, each in evaluations.items()
+        }
         sections = figures.sections(data, splits, evaluations, reader, variables)
         report.publish(run, results, sections, data.skipped)
     return results
@@ -52,12 +59,14 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
 
 def evaluate(run: Run, split: str | None = None, source: str | None = None) -> Results:
     config, predictor = run.config, NumberPredictor(run)
-    data = _prepare(config, source or config.data.source)
-    if source and split != "validation":  # nothing is held out of other data
+    data = _prepare(config, source or config.data.source, run.unsplit(source, split))
+    if source and (split != "validation" or "validation" in data):  # nothing is held out of other data
         splits = {name: Photos.whole(stored) for name, stored in data.splits.items()}
-        if len(splits) == 1:  # a folder of any name is stored as `train`, but here it is what to test on
+        if list(splits) == [
+            "train"
+        ]:  # a folder of any name is stored as `train`, but here it is what to test on
             splits = {split or "test": splits.popitem()[1]}
-        split = split or ("test" if "test" in splits else next(iter(splits)))
+        split = split or next(filter(splits.__contains__, ("test", "validation", *splits)))
     else:
         if not source:
             run.check_data(data.fingerprint)
@@ -65,12 +74,10 @@ def evaluate(run: Run, split: str | None = None, source: str | None = None) -> R
         split = split or ("test" if "test" in splits else "validation")
     if split not in splits:
         raise UserError(f"The data has no {split!r} split. It has: {', '.join(splits)}.")
-    trained_on = {value for name, value in run.read_json(SPLITS_FILE).items() if name != "test"}
-    if source and any(stored.fingerprint in trained_on for stored, _ in splits[split].parts):
-        log.warning("These are the photos that the run was trained and validated on: the scores flatter it.")
     readings = read_all(predictor.reader, predictor.variables, splits[split])
     evaluation = Evaluation(splits[split], readings, config.max_digits, predictor.calibration)
-    results = {split: evaluation.scores()}
+    trained_on = run.load_arrays(seen.SEEN_FILE)["pictures"]
+    results = {split: evaluation.scores() | seen.count(splits[split].hashes(), trained_on, split)}
     folder = run.save_evaluation(split, data.fingerprint, results[split])
     page = [report.scores_table(results), *figures.of_readings({split: evaluation}, predictor.reader)]
     run.write(f"{folder}/report.html", report.render(f"svhn: {config.name} on {split}", page).encode())
@@ -102,5 +109,5 @@ def build_job(config: ConfigDict, reader: Reader, splits: dict[str, Photos]) -> 
     return loop.Job(recipe.initialize, [phase], validate, SELECTED_BY[config.model.kind])
 
 
-def _prepare(config: ConfigDict, source: str) -> Dataset:
-    return sources.prepare(source, config.data.extra, config.data.demo_size)
+def _prepare(config: ConfigDict, source: str, unsplit: str = "") -> Dataset:
+    return sources.prepare(source, config.data.extra, config.data.demo_size, unsplit)

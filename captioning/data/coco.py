@@ -58,13 +58,19 @@ def read_report_splits(files: Files) -> list[Photo]:
     return photos
 
 
-def read_karpathy_splits(files: Files, name: str = KARPATHY_FILE) -> list[Photo]:
-    if name not in files:
-        raise UserError(f"Karpathy's splits need {name} in {files.label}. It is in {KARPATHY_SPLITS.url}.")
+def read_karpathy_splits(files: Files) -> list[Photo]:
+    if KARPATHY_FILE not in files:
+        raise UserError(
+            f"Karpathy's splits need {KARPATHY_FILE} in {files.label}. It is in {KARPATHY_SPLITS.url}."
+        )
+    return [_photo(files, *entry) for entry in read_karpathy(files.read(KARPATHY_FILE), KARPATHY_FILE)]
+
+
+def read_karpathy(content: bytes, name: str) -> list[tuple[str, AnnotatedImage]]:
+    """Each image with its split."""
     try:
         return [
-            _photo(
-                files,
+            (
                 KARPATHY_NAMES[entry["split"]],
                 AnnotatedImage(
                     entry.get("cocoid", entry["filename"]),
@@ -72,14 +78,16 @@ def read_karpathy_splits(files: Files, name: str = KARPATHY_FILE) -> list[Photo]
                     [sentence["raw"] for sentence in entry["sentences"]],
                 ),
             )
-            for entry in json.loads(files.read(name), object_hook=_without_tokens)["images"]
+            for entry in json.loads(content, object_hook=_without_tokens)["images"]
         ]
     except (ValueError, KeyError, TypeError, AttributeError) as error:
         raise UserError(f"{name} is not in Karpathy's format ({error!r}). Copy it again.") from error
 
 
 def _without_tokens(entry: dict[str, object]) -> dict[str, object]:
-    entry.pop("tokens", None)  # most of the file, and of the memory that parsing it would take
+    tokens = entry.pop("tokens", None)  # most of the file, and of the memory that parsing it would take
+    if isinstance(tokens, list) and "raw" not in entry:
+        entry["raw"] = " ".join(tokens)
     return entry
 
 

@@ -1,6 +1,5 @@
 """What every reader yields, and the check that turns it into a stored example."""
 
-import hashlib
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
@@ -9,6 +8,7 @@ from common.dataset import Example, Field, Skipped
 from common.errors import UserError
 from common.parallel import attempt_each
 from common.progress import bar
+from common.seen import content_hash
 
 FIELDS: Mapping[str, Field] = {"image": "image", "id": "text", "content": "text", "captions": "texts"}
 
@@ -32,5 +32,5 @@ def _example(photo: Photo) -> Example:
         raise UserError(f"{photo.name} has no caption.")
     encoded = photo.read()
     images.load(encoded, at_least=1, name=photo.name)  # a damaged file must fail now, not in training
-    content = hashlib.sha256(encoded).hexdigest()[:16]
+    content = f"{content_hash(encoded):016x}"
     return Example(photo.split, {"image": encoded, "id": photo.id, "content": content, "captions": captions})

@@ -5,18 +5,24 @@ from functools import partial
 
 from ml_collections import ConfigDict
 
-from captioning.data import coco, flickr8k, photos, scenes
+from captioning.data import coco, flickr8k, own, photos, scenes
 from captioning.data.photos import Photo
 from common import dataset, images
 from common.errors import UserError
 from common.files import Files
+from common.own_data.listing import is_table
 
 SPLITS = ("train", "validation", "test")
 READER_VERSION = 1  # raise it when a reader's output changes, so that no stale copy is used
 
 
-def prepare(source: str, settings: ConfigDict, one_of: Sequence[str] = ()) -> dataset.Dataset:
-    """With `one_of`, downloads and prepares only the first of those splits that the source has."""
+def prepare(
+    source: str, settings: ConfigDict, one_of: Sequence[str] = (), unsplit: str = ""
+) -> dataset.Dataset:
+    """With `one_of`, downloads and prepares only the first of those splits that the source has.
+
+    With `unsplit`, a source that names no splits goes whole into that one.
+    """
     if source == "demo":
         count = settings.demo_scenes
         key = [READER_VERSION, count]
@@ -28,20 +34,25 @@ def prepare(source: str, settings: ConfigDict, one_of: Sequence[str] = ()) -> da
     else:
         files = Files.remote(source, flickr8k.REMOTES) if source == "flickr8k" else Files.local(source)
 
-    def read() -> Iterator[dataset.Example | dataset.Skipped]:
-        listed = _list_photos(files, karpathy)
+    def read() -> Iterator[dataset.Item]:
+        published = _published_photos(files, karpathy)
+        listed, notes = own.read(files, unsplit) if published is None else (published, [])
         found = dict.fromkeys(photo.split for photo in listed)
         wanted = [split for split in one_of if split in found][:1] if one_of else SPLITS
-        if not wanted:
+        if listed and not wanted:
             raise UserError(f"{source} has no {' or '.join(one_of)} split. It has: {', '.join(found)}.")
-        return photos.examples([photo for photo in listed if photo.split in wanted])
+        yield from notes
+        yield from photos.examples([photo for photo in listed if photo.split in wanted])
 
     with files:
-        key = [READER_VERSION, files.signature, karpathy, one_of]
+        key = [READER_VERSION, files.signature, karpathy, one_of, unsplit]
         return dataset.prepare("captions", key, photos.FIELDS, read)
 
 
-def _list_photos(files: Files, karpathy: bool) -> list[Photo]:
+def _published_photos(files: Files, karpathy: bool) -> list[Photo] | None:
+    """None unless the files are laid out as COCO 2014 or Flickr8k is."""
+    if is_table(files):
+        return None
     is_coco = karpathy or coco.TRAIN_CAPTIONS in files or coco.VAL_CAPTIONS in files
     if flickr8k.CAPTIONS in files:
         if is_coco and not karpathy:
@@ -49,10 +60,7 @@ def _list_photos(files: Files, karpathy: bool) -> list[Photo]:
         return flickr8k.read(files)
     if is_coco:
         return coco.read_karpathy_splits(files) if karpathy else coco.read_report_splits(files)
-    raise UserError(
-        f"{files.label} has no captions: it needs {coco.TRAIN_CAPTIONS} or {flickr8k.CAPTIONS}. "
-        "Give the folder that holds both the captions and the photos, unpacked or as archives."
-    )
+    return None
 
 
 def _demo(count: int) -> list[Photo]:

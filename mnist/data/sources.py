@@ -1,17 +1,18 @@
 """From `config.data.source` to a prepared data set, and from its splits to arrays."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Int, UInt8
 
-from common import dataset, images
+from common import dataset, images, seen
 from common.dataset import Dataset, Example, Field, Record, Split, Tensor
 from common.download import Remote
 from common.files import Files
 from common.progress import bar
-from mnist.data import demo, idx
+from mnist.card import Card
+from mnist.data import demo, idx, own
 
 FIELDS: dict[str, Field] = {"image": "image", "label": Tensor((), np.int32)}
 VALIDATION_SHARE = 1 / 12  # 5,000 of MNIST's 60,000
@@ -32,13 +33,25 @@ class Digits(NamedTuple):
     def take(self, rows: Int[np.ndarray, " some"]) -> "Digits":
         return Digits(self.pictures[rows], self.labels[rows])
 
+    def hashes(self) -> seen.Hashes:
+        return np.array([seen.content_hash(picture.tobytes()) for picture in self.pictures])
 
-def prepare(source: str) -> Dataset:
-    """`source` is "mnist", "demo", or a folder or archive of IDX files."""
+
+def prepare(source: str, unsplit: str = "", card: Card | None = None) -> Dataset:
+    """With `unsplit`, pictures that have no split all go into that one. A `card` says how to size them."""
     if source == "demo":
-        return _prepare(["demo", demo.VERSION], demo.parts)
+        return dataset.prepare(
+            "digits", ["demo", demo.VERSION, VALIDATION_SHARE], FIELDS, lambda: _examples(demo.parts())
+        )
+
+    def read() -> Iterator[dataset.Item]:
+        if any("ubyte" in path.name for path in files.paths()):
+            return _examples(idx.read_parts(files))
+        return own.read(files, unsplit, card.conform_or_blank if card else None)
+
     with Files.remote(source, remotes()) if source == "mnist" else Files.local(source) as files:
-        return _prepare(files.signature, lambda: idx.read_parts(files))
+        key = [files.signature, VALIDATION_SHARE, unsplit, card and [card.shape, card.framed, card.dark]]
+        return dataset.prepare("digits", key, FIELDS, read)
 
 
 def remotes() -> list[Remote]:
@@ -64,12 +77,9 @@ def validation_rows(labels: Int[np.ndarray, " count"]) -> Int[np.ndarray, " some
     return by_class[((np.arange(count) + 0.5) * len(labels) / count).astype(int)]
 
 
-def _prepare(key: object, read_parts: Callable[[], dict[str, idx.Labelled]]) -> Dataset:
-    def read() -> Iterator[Example]:
-        for part, (pictures, labels) in sorted(read_parts().items(), reverse=True):
-            held_out = set(validation_rows(labels)) if part == "train" else set()
-            for row in bar(range(len(labels)), f"Preparing {part}"):
-                record = {"image": images.encode(pictures[row], compress_level=1), "label": labels[row]}
-                yield Example("validation" if row in held_out else part, record)
-
-    return dataset.prepare("digits", [key, VALIDATION_SHARE], FIELDS, read)
+def _examples(parts: dict[str, idx.Labelled]) -> Iterator[Example]:
+    for part, (pictures, labels) in sorted(parts.items(), reverse=True):
+        held_out = set(validation_rows(labels)) if part == "train" else set()
+        for row in bar(range(len(labels)), f"Preparing {part}"):
+            record = {"image": images.encode(pictures[row], compress_level=1), "label": labels[row]}
+            yield Example("validation" if row in held_out else part, record)

@@ -8,7 +8,7 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from PIL import Image
 
-from common import images
+from common import images, seen
 from common.dataset import Dataset, Record, Split
 from common.errors import UserError
 from svhn import boxes
@@ -68,6 +68,17 @@ class Photos:
         columns = [(split.column(field), rows) for split, rows in self.parts]
         return [values[row] for values, rows in columns for row in rows]
 
+    def hashes(self) -> seen.Hashes:
+        gather = self.arrays("hashes", lambda photo: {"content": seen.content_hash(photo.content)})
+        return gather(np.arange(len(self)))["content"]
+
+    def have_boxes(self) -> bool:
+        """A table without boxes gives each picture one that covers it all."""
+        sizes = [[width, height] for height, width, *_ in self.column("moments")]
+        return any(
+            found != [[0, 0, *size]] for found, size in zip(self.column("digit_boxes"), sizes, strict=True)
+        )
+
     def arrays(
         self, key: Any, convert: Callable[[Photo], Mapping[str, Any]]
     ) -> Callable[[Rows], dict[str, np.ndarray]]:
@@ -85,6 +96,12 @@ class Photos:
 
 def partition(data: Dataset, folds: int, fold: int) -> dict[str, Photos]:
     """`train` and `validation` out of the source's `train` and `extra`, and `test` if it has that."""
+    if "validation" in data:  # a table's, which keeps a photo's copies together as folds would not
+        if folds:
+            raise UserError("A table has its own validation split. Leave config.data.folds at 0.")
+        return {
+            name: Photos.whole(data[name]) for name in ("train", "validation", *{"test"} & set(data.splits))
+        }
     parts: dict[str, list[tuple[Split, Rows]]] = {"train": [], "validation": []}
     for name in filter(data.__contains__, VALIDATION_QUOTAS):
         numbers = data[name].column("number")

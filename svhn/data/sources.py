@@ -6,12 +6,13 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from common import dataset, images
-from common.dataset import Dataset, Example, Field, Skipped, Tensor
+from common.dataset import Dataset, Example, Field, Skipped, Tensor, Watched
 from common.download import Remote
 from common.errors import UserError
 from common.files import Files
 from common.parallel import thread_map
 from common.progress import bar
+from svhn.data import own
 from svhn.data.digit_struct import Annotation, read_digit_struct
 from svhn.synthetic.numbers import house_number
 
@@ -25,13 +26,14 @@ FIELDS: Mapping[str, Field] = {
 # No checksums are published, so a download is verified by its number of photos. The sizes are estimates.
 OFFICIAL_COUNTS = {"train": 33_402, "test": 13_068, "extra": 202_353}
 OFFICIAL_MEGABYTES = {"train": 404, "test": 277, "extra": 1955}
+ANNOTATIONS = "digitStruct.mat"
 OFFICIAL_URL = "http://ufldl.stanford.edu/housenumbers"
 # Raise it when the generator's pictures change, so that the cached ones are made again.
 GENERATOR_VERSION = 1
 
 
-def prepare(source: str, extra: bool, demo_size: int) -> Dataset:
-    """The splits that the source has, of `train`, `extra` and `test`."""
+def prepare(source: str, extra: bool, demo_size: int, unsplit: str = "") -> Dataset:
+    """With `unsplit`, a table that names no splits goes whole into that one."""
     if source == "demo":
         return _generated("svhn_demo", {"train": demo_size, "test": max(demo_size // 5, 1)})
     wanted = [split for split in OFFICIAL_COUNTS if extra or split != "extra"]
@@ -40,8 +42,16 @@ def prepare(source: str, extra: bool, demo_size: int) -> Dataset:
         files, counts = Files.remote(source, remotes), OFFICIAL_COUNTS
     else:
         files, counts = Files.local(source), {}
+
+    def read() -> Iterator[dataset.Item]:
+        if files.root is None or ANNOTATIONS in files:
+            yield from _read(files, wanted, counts)
+            return
+        for item in own.read(files, unsplit):
+            yield item if isinstance(item, Skipped | Watched) else Example(item[0], _record(*item[1:]))
+
     with files:
-        return dataset.prepare("svhn", [files.signature, extra], FIELDS, lambda: _read(files, wanted, counts))
+        return dataset.prepare("svhn", [files.signature, extra, unsplit], FIELDS, read)
 
 
 def synthetic(count: int) -> dataset.Split:
@@ -64,7 +74,7 @@ def _read(files: Files, wanted: list[str], counts: Mapping[str, int]) -> Iterato
     paths = files.paths()
     found: dict[str, PurePosixPath] = {}
     for path in paths:
-        if path.name == "digitStruct.mat":
+        if path.name == ANNOTATIONS:
             split = path.parent.name if path.parent.name in OFFICIAL_COUNTS else "train"
             if found.setdefault(split, path) != path:
                 raise UserError(f"{found[split]} and {path} both give {split}. Point at a folder with one.")

@@ -4,13 +4,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple, Protocol
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from common.images import Source
-from common.inference import apply_padded
+from common.inference import map_batches
+from common.parallel import chunks
 from common.run import Variables
 
 
@@ -38,10 +38,7 @@ def log_odds(probability: float) -> float:
 
 
 def in_batches(function: Callable[[Array], Any], rows: Sequence[np.ndarray], size: int) -> Any:
-    """`function` of all rows. Every call has one shape, so it is compiled once."""
-    batches = (np.stack(rows[start : start + size]) for start in range(0, len(rows), size))
-    outputs = [apply_padded(function, batch, size) for batch in batches]
-    return jax.tree.map(lambda *parts: np.concatenate(parts), *outputs)
+    return map_batches(function, map(np.stack, chunks(rows, size)), size)
 
 
 def read_views(

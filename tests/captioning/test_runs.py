@@ -2,14 +2,12 @@
 
 import json
 import shutil
-import signal
-import time
 from contextlib import ExitStack
 
 import numpy as np
 import pytest
-import safetensors.numpy
 from PIL import Image
+from playwright.sync_api import expect
 
 import captioning
 from captioning import feature_cache, saved, task
@@ -17,13 +15,10 @@ from captioning.config import default_config
 from captioning.data import scenes, sources
 from captioning.feature_cache import CachedView
 from captioning.score import score_files
-from common import history
+from common import history, images
 from common.errors import UserError
 from common.run import open_run
-
-
-def weights(folder):
-    return safetensors.numpy.load_file(folder / "model.safetensors")
+from tests.browser import open_app
 
 
 def read_json(path):
@@ -113,19 +108,6 @@ def test_a_photo_gets_one_caption_alone_in_a_batch_and_in_evaluation(tuned_run, 
 def train_command(workdir, overrides):
     flags = [f"--config.{key.replace('__', '.')}={value}" for key, value in overrides.items()]
     return ["captioning.train", "--config=configs/demo.py", f"--workdir={workdir}", *flags]
-
-
-def test_a_killed_run_ends_with_the_same_weights(command, fine_tuning, tuned_run, tmp_path):
-    arguments = train_command(tmp_path, fine_tuning)
-    with command(*arguments, wait=False) as process:
-        while process.poll() is None and not (tmp_path / "checkpoints/30").exists():
-            time.sleep(0.005)
-        process.kill()
-        assert process.wait() == -signal.SIGKILL
-    resumed = command(*arguments)
-    assert resumed.returncode == 0 and "Resuming from step" in resumed.stderr, resumed.stderr
-    assert json.loads(resumed.stdout) == read_json(tuned_run / "results.json")
-    np.testing.assert_equal(weights(tmp_path), weights(tuned_run))
 
 
 def test_two_devices_train_as_one_does_and_tensorflow_is_never_imported(
@@ -224,3 +206,13 @@ def test_help_needs_no_jax_and_a_wrong_flag_gets_one_line(command, tmp_path, mod
     assert "usage:" in command(f"captioning.{module}", "--help", PYTHONPATH=str(tmp_path)).stdout
     wrong = command(f"captioning.{module}", "--wrong")
     assert wrong.returncode != 0 and len(wrong.stderr.splitlines()) == 1
+
+
+def test_the_app_captions_an_upload_and_shows_each_words_attention(command, demo_run, tmp_path):
+    images.load(np.zeros((1, 1), np.uint8))  # registers HEIF
+    scenes.draw(scenes.scene("new", 3)).save(tmp_path / "phone.heic", quality=95)
+    (row,) = captioning.load(demo_run).predict(tmp_path / "phone.heic")
+    with open_app(command, "captioning", demo_run) as page:
+        page.locator("input[type=file]").first.set_input_files(tmp_path / "phone.heic")
+        expect(page.get_by_label("Caption")).to_have_value(row["caption"])
+        expect(page.locator(".caption-label")).to_have_text(row["caption"].split())

@@ -26,7 +26,7 @@ def test_a_batch_depends_on_seed_and_step_alone():
     assert Plan(100, 10, 1).rows(37).tolist() != batches[37] != batches[27]
 
 
-@pytest.mark.parametrize(("count", "batch_size"), [(50, 32), (3, 8)])
+@pytest.mark.parametrize(("count", "batch_size"), [(512, 128), (300, 64), (50, 8), (3, 8)])
 def test_the_batch_shrinks_to_fit_a_small_set(count, batch_size):
     assert len(Plan(count, 128, 0).rows(5)) == batch_size
 

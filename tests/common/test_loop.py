@@ -1,14 +1,17 @@
 """The real loop and run folder, on a noisy linear regression."""
 
+import gzip
 import json
 import os
 import shutil
 import signal
+from contextlib import nullcontext
 
 import jax
 import numpy as np
 import pytest
 
+from common import config as configs
 from common import history, loop, optimizers
 from common import run as runs
 from common.batches import Plan
@@ -172,3 +175,58 @@ def test_resuming_keeps_the_record_of_how_the_run_began(unbroken, tmp_path):
         assert run.read_json("manifest.json") == began | {
             "resumed_with": [{"devices": run.manifest["devices"]}]
         }
+
+
+@pytest.mark.parametrize(
+    ("schedule", "second_epochs", "change", "allowed"),
+    [
+        ("constant", 0, {"epochs": 4.0}, True),
+        ("exponential", 0, {"epochs": 4.0}, True),
+        ("constant", 0, {"epochs": 2.0}, False),
+        ("cosine", 0, {"epochs": 4.0}, False),
+        ("constant", 1, {"epochs": 4.0}, False),
+        ("cosine", 0, {"second.epochs": 1.0}, True),
+        ("constant", 1, {"second.epochs": 2.0}, False),
+    ],
+)
+def test_a_run_is_extended_only_if_its_earlier_steps_stay(tmp_path, schedule, second_epochs, change, allowed):
+    config = toy_config(optimizer={"schedule": schedule})
+    config.second = {"epochs": float(second_epochs), "optimizer": {"schedule": "linear"}}
+    with runs.start(config, tmp_path, {}) as run:
+        run.save_arrays({"w": TRUTH})
+        run.write_json("results.json", {})
+    config.update_from_flattened_dict(change)
+    with (
+        nullcontext() if allowed else pytest.raises(UserError, match="epochs was"),
+        runs.start(config, tmp_path, {}),
+    ):
+        pass
+    assert (tmp_path / "results.json").exists() != allowed
+
+
+def test_a_repeat_says_what_differs_from_the_first_run(unbroken, tmp_path, caplog):
+    first = shutil.copytree(unbroken[1].folder, tmp_path / "first")
+    manifest = unbroken[1].read_json("manifest.json")
+    manifest["packages"]["flax"] = "0.1"
+    (first / "manifest.json").write_text(json.dumps(manifest))
+    model, _ = fit(tmp_path / "again", configs.load(str(first / "config.json"), {}, toy_config(seed=7)))
+    np.testing.assert_equal(model, unbroken[0])
+    assert "flax was '0.1' and is now" in caplog.text and "jax was" not in caplog.text
+
+
+def test_the_profiler_traces_steps_and_changes_nothing(unbroken, tmp_path):
+    model, _ = fit(tmp_path, toy_config(log={"profile_steps": 3}))
+    np.testing.assert_equal(model, unbroken[0])
+    (trace,) = tmp_path.glob("profile/**/perfetto_trace.json.gz")
+    assert b"train_step" in gzip.decompress(trace.read_bytes())
+
+
+def test_checkpoints_come_by_time(tmp_path):
+    def crash(phase, step, batch):
+        if step == 5:
+            raise Crash
+        return batch
+
+    with pytest.raises(Crash):
+        fit(tmp_path, toy_config(log={"checkpoint_seconds": 0.0, "checkpoint_steps": 0}), crash)
+    assert Checkpoints(tmp_path / "checkpoints").latest_step() == 4

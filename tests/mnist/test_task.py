@@ -1,20 +1,24 @@
 import json
+import re
 import shutil
 
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import expect
 from sklearn.linear_model import RidgeClassifier
 from sklearn.metrics import confusion_matrix
 from sklearn.svm import LinearSVC
 
 import mnist
 from common import config as configs
+from common import images
 from common.errors import UserError
 from common.run import open_run
 from mnist import compare, layer_search, task
 from mnist.config import default_config
 from mnist.data import demo, sources
+from tests.browser import open_app
 
 TRAIN, TEST = demo.digits(600, seed=0), demo.digits(50, seed=1)
 SMALL = {
@@ -189,3 +193,19 @@ def test_a_bad_setting_is_named_before_anything_is_written(source, tmp_path, met
     with pytest.raises(UserError, match=f"config.{key}"):
         task.train(configure(method, source, **{key: value}), tmp_path / "run")
     assert not (tmp_path / "run").exists()
+
+
+def test_the_app_reads_a_drawing_and_names_a_bad_upload(command, trained, tmp_path):
+    (tmp_path / "<b>cut.png").write_bytes(images.encode(TEST[0][0])[:120])
+    with open_app(command, "mnist", trained("kernel")) as page:
+        page.locator("canvas").hover(position={"x": 90, "y": 60})
+        page.mouse.down()
+        for x, y in ((91, 60), (220, 60), (140, 260)):
+            page.locator("canvas").hover(position={"x": x, "y": y})
+        page.mouse.up()
+        expect(page.get_by_label("Digit")).to_have_value(re.compile(r"^7 \("))
+        page.get_by_role("button", name="Clear").click()
+        expect(page.get_by_label("Digit")).to_have_value("")
+        page.get_by_role("tab", name="Photo").click()
+        page.locator("input[type=file]").set_input_files(tmp_path / "<b>cut.png")
+        expect(page.get_by_text("cut.png cannot be read").first).to_be_visible()

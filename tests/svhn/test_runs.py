@@ -1,15 +1,18 @@
 """Real training runs of all three kinds, on a few photos that the models learn by heart."""
 
 import json
+import re
 import shutil
 
 import jax
 import numpy as np
 import pytest
 from PIL import Image
+from playwright.sync_api import expect
 
 import svhn
 from common import config as configs
+from common import images
 from common.errors import UserError
 from common.run import open_run
 from svhn import boxes, calibration, decoding, task
@@ -18,6 +21,7 @@ from svhn.data import sources
 from svhn.data.photos import Photos, partition
 from svhn.evaluation import read_all
 from svhn.predictor import as_row
+from tests.browser import open_app
 from tests.svhn.format1 import EDGE_CASES, write_split
 
 SMALL = {"validations": "1", "data.synthetic_share": "0", "batch_size": "8", "optimizer.name": "adam"}
@@ -131,10 +135,10 @@ def test_other_data_is_scored_whole_and_kept_apart(trained, source, tmp_path, ca
     shutil.copytree(source[0] / "test", tmp_path / "mine")
     run = open_run(trained("report"), settings.default_config())
     before = run.read_json("results.json")
-    assert task.evaluate(run, source=str(tmp_path))["test"]["photos"] == len(EDGE_CASES)
-    assert "trained and validated on" not in caplog.text
-    task.evaluate(run, source=str(source[0] / "train"))
-    assert "trained and validated on" in caplog.text
+    assert task.evaluate(run, source=str(tmp_path))["test"]["images"] == len(EDGE_CASES)
+    own = task.evaluate(run, source=str(source[0] / "train"))["test"]
+    assert own["images_trained_on"] >= own["images"] - before["validation"]["images"] > 0
+    assert "were trained on" in caplog.text
     assert run.read_json("results.json") == before
     page = (run.folder / "report.html").read_text()
     for title in ("196,606 parameters", "Sizes and pixels", "by length", "first convolution", "Coverage"):
@@ -166,3 +170,16 @@ def test_the_variants_can_train_on_a_fold_mixed_with_generated_photos(spec):
 def test_wrong_settings_are_refused_before_any_work(spec, overrides, message):
     with pytest.raises(UserError, match=message):
         settings.check(load_config(spec, **overrides))
+
+
+def test_the_app_reads_the_cameras_number_unmirrored(command, trained, source, tmp_path):
+    frame = Image.new("RGB", (400, 240), "grey")
+    frame.paste(Image.open(source[1][2][0]), (230, 120))
+    frame.save(tmp_path / "camera.mjpeg", "JPEG", quality=95)
+    with open_app(command, "svhn", trained("photo"), tmp_path / "camera.mjpeg") as page:
+        page.get_by_text("Click to Access Webcam").click()
+        page.get_by_text("Record").click()
+        expect(page.get_by_label("Number")).to_have_value(re.compile(r"^100 \(\d+% sure"))
+        shown = page.request.get(page.locator("img[src*='file=']").get_attribute("src")).body()
+    red, green, _ = np.asarray(images.load(shown).image, int).T
+    assert np.flatnonzero((green - red > 150).any(axis=1)).mean() > len(red) / 2  # the box, on the right

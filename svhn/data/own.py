@@ -1,0 +1,106 @@
+"""People's own photos of numbers: a table with `number`, and with a box unless each picture is a crop."""
+
+import re
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from common import images
+from common.dataset import Skipped, Watched
+from common.errors import UserError
+from common.files import Files
+from common.own_data import pictures
+from common.own_data.listing import Kind
+from common.own_data.tables import Column, Row
+from common.parallel import thread_map
+from common.progress import bar
+from svhn.data.digit_struct import Annotation
+
+KIND = Kind(
+    "number",
+    {
+        "number": Column(("(house)?number", "label|digits|text"), required=True),
+        "box": Column(("box",)),  # as `predict` prints it
+        "left": Column(("(b?box)?(left|xmin|x1)", "(b?box)?x")),
+        "top": Column(("(b?box)?(top|ymin|y1)", "(b?box)?y")),
+        "right": Column(("(b?box)?(right|xmax|x2)",)),
+        "bottom": Column(("(b?box)?(bottom|ymax|y2)",)),
+        "width": Column(("b?boxw(idth)?", "w", "width")),
+        "height": Column(("b?boxh(eight)?", "h", "height")),
+        "bbox": Column(("bbox",)),
+    },
+    "table of image and number, and no digitStruct.mat (SVHN's format 1)",
+)
+# Training decodes a photo at every step, so one is stored at no more than twice what these call for.
+STORED_PIXELS, STORED_NUMBER_HEIGHT = 1_000_000, 64
+
+
+class Number(NamedTuple):
+    digits: str
+    box: tuple[float, ...] | None  # left, top, right and bottom, in the picture as displayed
+    where: str
+
+
+def read(files: Files, unsplit: str) -> Iterator[tuple[str, Annotation, bytes] | Skipped | Watched]:
+    """Each number's split, annotation and photo. A number's one box stands for those of its digits."""
+    found, notes = pictures.read(files, KIND, _numbers, unsplit)
+    yield from notes
+    numbers = [(picture, number) for picture in found for number in picture.label]
+    boxless = [number for _, number in numbers if number.box is None]
+    if 0 < len(boxless) < len(numbers):
+        raise UserError(f"{boxless[0].where} has no box, though other rows have. Give one in every row.")
+    yield from bar(thread_map(lambda pair: _annotated(*pair), numbers), "Preparing", total=len(numbers))
+
+
+def _numbers(rows: Sequence[Row]) -> list[Number]:
+    by_box: dict[tuple[float, ...] | None, Number] = {}
+    for row in rows:
+        number = Number(row.digits("number"), _box(row), row.where)
+        if (first := by_box.setdefault(number.box, number)).digits != number.digits:
+            raise row.fault("number", f"contradicts {first.where}", "Keep one, or give each its box")
+    return list(by_box.values())
+
+
+def _box(row: Row) -> tuple[float, ...] | None:
+    def pixels(column: str, text: str) -> float:
+        # Three digits after a comma could be thousands.
+        if not re.fullmatch(r"-?\d+(\.\d*|,\d\d?|,\d{4,})?", text):
+            raise row.fault(column, "is not a plain number of pixels", "Write it like 1234.5")
+        return float(text.replace(",", "."))
+
+    if "box" in row.cells:
+        box = [pixels("box", text) for text in row.cells["box"]]
+    elif row.cells.keys() & {"left", "top", "right", "bottom"}:
+        by_size = not row.cells.keys() & {"right", "bottom"}
+        names = ("left", "top", "width", "height") if by_size else ("left", "top", "right", "bottom")
+        box = [pixels(name, row.text(name)) for name in names]
+        box[2:] = [box[0] + box[2], box[1] + box[3]] if by_size else box[2:]
+    elif "bbox" in row.cells:
+        raise row.fault(
+            "bbox", "could end in a size or in a corner", "Use left, top, width and height columns"
+        )
+    else:
+        return None
+    if len(box) != 4 or min(box[2] - box[0], box[3] - box[1]) <= 1:
+        raise UserError(f"{row.where}: the box {box} is empty. Give left, top, right and bottom in pixels.")
+    return tuple(box)
+
+
+def _annotated(picture: pictures.Picture[list[Number]], number: Number) -> tuple[str, Annotation, bytes]:
+    content, box = picture.read(), np.array(number.box or (0, 0, *picture.size), float)
+    if (box[:2] >= picture.size).any() or (box[2:] <= 0).any():
+        raise UserError(
+            f"{number.where}: the box lies outside {picture.name}, which is "
+            f"{picture.size[0]}x{picture.size[1]} as displayed. Give the box in those pixels."
+        )
+    factor = int(
+        min((np.prod(picture.size) / STORED_PIXELS) ** 0.5, (box[3] - box[1]) / STORED_NUMBER_HEIGHT)
+    )
+    if factor > 1:
+        size = [side // factor for side in picture.size]
+        content = images.encode(
+            images.load(content, at_least=min(size)).image.resize(size), "JPEG", quality=95
+        )
+        box *= np.tile(np.divide(size, picture.size), 2)
+    return picture.split, Annotation(picture.name, number.digits, box[None].astype(np.float32)), content

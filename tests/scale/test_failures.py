@@ -1,0 +1,128 @@
+"""Kills, signals, a full disk and a lost process. OPTOTYPE_KILLS=20 makes the first test a thorough one."""
+
+import os
+import re
+import resource
+import signal
+import time
+from contextlib import ExitStack
+
+import numpy as np
+import pytest
+
+from launch import local
+from tests.scale.cases import train_here, words
+
+ENDLESS = {"epochs": 10_000, "log.every_steps": 10**6, "data.train_size": 0, "log.checkpoint_steps": 100}
+
+
+def saved_steps(folder):
+    return [int(path.name) for path in folder.glob("checkpoints/*") if path.name.isdecimal()]
+
+
+def test_kills_at_random_moments_leave_the_weights_unchanged(command, read, wait_for, tmp_path, monkeypatch):
+    kills = int(os.environ.get("OPTOTYPE_KILLS", 4)) // 4
+    parent = train_here("captioning", tmp_path / "parent", {"self_critical.epochs": 0})
+    changes = {"init_from": parent, "encoder.train": False, "encoder.views": 4 + 4 * kills}
+    changes |= {"data.demo_scenes": 600, "epochs": 2 * kills, "self_critical.epochs": 0.5 * kills}
+    changes |= {"optimizer.name": "adam", "average_decay": 0.8, "log.checkpoint_steps": 10}
+    unbroken = read(train_here("captioning", tmp_path / "unbroken", changes))
+
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", f"{os.environ['XDG_CACHE_HOME']}/optotype/compiled")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    stages = {  # a file that is being written at that stage, and how long the kill may then wait
+        "optotype/datasets/*.partial/*": 0.1,
+        "optotype/features/*/*.float16": 0.05,
+        "run/checkpoints/*0/*": 0.3,
+        "run/checkpoints/*tmp*": 0.02,
+    }
+    random, arguments = np.random.default_rng(0), words("captioning", tmp_path / "run", changes)
+
+    def has_new(pattern, since):
+        try:
+            return any(path.stat().st_mtime > since for path in tmp_path.glob(pattern))
+        except FileNotFoundError:  # renamed just now
+            return False
+
+    for pattern, seconds in [stage for stage in stages.items() for _ in range(kills)]:
+        started = time.time()
+        with command(*arguments, wait=False) as process:
+            wait_for(lambda: has_new(pattern, started), process)  # noqa: B023
+            time.sleep(random.uniform(0, seconds))
+            process.kill()
+        assert process.returncode == -signal.SIGKILL
+    resumed = command(*arguments)
+    assert resumed.returncode == 0 and "Resuming from step" in resumed.stderr, resumed.stderr
+    rows, results, weights = read(tmp_path / "run")
+    np.testing.assert_equal(weights, unbroken[2])
+    assert results == unbroken[1]
+    assert [row.get("loss") for row in rows] == [row.get("loss") for row in unbroken[0]]
+
+
+@pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux, to limit another process's files")
+def test_a_write_that_fails_leaves_the_last_checkpoint_whole(command, read, wait_for, tmp_path):
+    changes = {"data.train_size": 0, "epochs": 2, "log.checkpoint_steps": 20, "log.every_steps": 20}
+    with command(*words("mnist", tmp_path / "run", changes), wait=False) as process:
+        wait_for(lambda: saved_steps(tmp_path / "run"), process)
+        resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (3000, 3000))  # as a full disk, without root
+        errors = process.communicate(timeout=120)[1]
+    assert process.returncode == 1 and "Traceback" not in errors, errors
+    (step,) = saved_steps(tmp_path / "run")
+    assert f"checkpoint of step {step} is kept" in errors.splitlines()[-1]
+    resumed, unbroken = (read(train_here("mnist", tmp_path / name, changes)) for name in ("run", "unbroken"))
+    np.testing.assert_equal(resumed[2], unbroken[2])
+
+
+@pytest.fixture
+def start_pair(command):
+    """Two processes of one run, with no launcher to watch over them."""
+    with ExitStack() as stack:
+
+        def start(first, second=None):
+            port, pair = local.free_port(), []
+            for index, arguments in enumerate((first, second or first)):
+                process = local.plan(arguments, 2, 1, port)[index]
+                pair.append(
+                    stack.enter_context(command(*process.words[2:], wait=False, **process.environment))
+                )
+                stack.callback(pair[-1].kill)
+            return pair
+
+        yield start
+
+
+@pytest.mark.parametrize("victim", [0, 1])
+def test_when_one_process_dies_the_other_says_so_and_exits(start_pair, wait_for, tmp_path, victim):
+    pair = start_pair(words("mnist", tmp_path, ENDLESS))
+    wait_for(lambda: saved_steps(tmp_path), pair[0])
+    pair.pop(victim).kill()
+    errors = pair[0].communicate(timeout=120)[1]
+    # The second message is JAX's own, which comes first if the coordinator's loss is noticed first.
+    assert pair[0].returncode and re.search(
+        "Another process of this run has stopped|another task died", errors
+    )
+
+
+def test_sigterm_to_one_process_makes_both_save_and_exit(start_pair, wait_for, tmp_path):
+    pair = start_pair(words("mnist", tmp_path, ENDLESS))
+    wait_for(lambda: saved_steps(tmp_path), pair[0])
+    pair[1].terminate()
+    errors = [process.communicate(timeout=120)[1] for process in pair]
+    assert [process.returncode for process in pair] == [143, 143], errors
+    assert f"saved step {saved_steps(tmp_path)[0]}." in errors[0]
+
+
+def test_processes_with_different_settings_are_refused(start_pair, tmp_path):
+    pair = start_pair(words("mnist", tmp_path), words("mnist", tmp_path, {"seed": 1}))
+    errors = "".join(process.communicate(timeout=120)[1] for process in pair)
+    assert "config.seed was 0 and is now 1" in errors and all(process.returncode for process in pair)
+
+
+def test_two_runs_prepare_the_same_data_at_once(command, read, tmp_path, monkeypatch):
+    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", f"{os.environ['XDG_CACHE_HOME']}/optotype/compiled")
+    monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
+    pair = [command(*words("mnist", tmp_path / name), wait=False) for name in "ab"]
+    errors = [process.communicate(timeout=300)[1] for process in pair]
+    assert [process.returncode for process in pair] == [0, 0], errors
+    assert len(list(tmp_path.glob("optotype/datasets/digits-records-*"))) == 1
+    np.testing.assert_equal(read(tmp_path / "a")[2], read(tmp_path / "b")[2])

@@ -1,0 +1,45 @@
+"""What the loop costs between log steps."""
+
+import logging
+import re
+from collections import Counter
+
+import jax
+import pytest
+from jax._src.array import ArrayImpl
+
+from common import loop
+from tests.scale.cases import CASES, train_here
+
+EVERY = 5
+LONGER = {
+    "captioning": {"epochs": 3, "data.buckets": 4, "self_critical.epochs": 1},
+    "svhn": {"epochs": 2, "validations": 1},
+    "mnist": {"epochs": 3},
+}
+
+
+@pytest.mark.parametrize("task", CASES)
+def test_steps_compile_a_few_times_and_transfer_nothing_until_logged(task, tmp_path, monkeypatch, caplog):
+    done, transfers, compile_step = [], set(), loop.compile_step
+
+    def counting(*arguments):
+        train_step = compile_step(*arguments)
+        return lambda state, batch: (train_step(state, batch), done.append(1))[0]
+
+    # JAX's transfer guard ignores the CPU, so this watches the property that copies an array to the host.
+    value = ArrayImpl._value
+    monkeypatch.setattr(ArrayImpl, "_value", property(lambda a: transfers.add(len(done)) or value.fget(a)))
+    monkeypatch.setattr(loop, "compile_step", counting)
+    jax.clear_caches()
+    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+        train_here(task, tmp_path, LONGER[task] | {"log.every_steps": EVERY})
+
+    rows = [line for line in (tmp_path / "metrics.jsonl").read_text().splitlines() if '"loss"' in line]
+    logged = {int(re.search(r"\d+", row)[0]) for row in rows}
+    rewarded = set(range(len(done) - 13, len(done))) if task == "captioning" else set()
+    assert transfers == {0} | logged | rewarded and len(logged) < len(done) / 2
+    compiled = Counter(re.findall(r"Compiling (?:jit\()?(\w+)", caplog.text))
+    # The scenes' captions have two lengths, and the second phase has its own step and its sampler.
+    assert compiled["train_step"] == (3 if task == "captioning" else 1)
+    assert compiled["generate"] <= 4 and compiled["score"] <= 2 and compiled["_probabilities"] <= 1
