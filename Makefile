@@ -1,9 +1,11 @@
 PYTHON ?= python3
 VENV ?= .venv
+PEERS ?= .venv-peers
+DATA ?= $(or $(OPTOTYPE_TEST_DATA),data)
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test lock
+.PHONY: demo test test-install bench lock
 
 demo: $(READY)
 	$(BIN)/python -m captioning.train --config=configs/demo.py --workdir=runs/demo
@@ -17,6 +19,15 @@ test: $(READY)
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+
+# DATA holds flickr8k/, mnist/, svhn/ and scoring/. ROWS picks some; `ROWS=--help` lists them.
+bench: $(READY) $(PEERS)/.installed
+	$(BIN)/python -m benchmarks "$(DATA)" $(ROWS) --torch_python=$(PEERS)/bin/python
+
+$(PEERS)/.installed: benchmarks/peers/requirements.txt
+	$(PYTHON) -m venv $(PEERS)
+	$(PEERS)/bin/python -m pip install --quiet --requirement $<
+	touch $@
 
 $(READY): requirements.txt
 	$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11) and "optotype needs Python 3.11 or later: try make PYTHON=python3.12")'

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from common import cli, images
+from common import cli, images, runtime
 
 Random = np.random.Generator
 # The two patterns of morphological thinning: 1 must be ink, and -1 must be paper.
@@ -127,7 +127,7 @@ def main() -> None:
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
-    cli.start_jax()
+    runtime.start()
     import mnist
     from common import run
     from mnist.config import default_config

@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import svhn
-from common import cli, images
+from common import cli, images, runtime
 from common.rows import find_pictures
 from svhn import boxes
 
@@ -46,7 +46,7 @@ def main() -> None:
     parser.add_argument("--split", choices=("validation", "test"), default="test")
     parser.add_argument("--limit", type=int, default=1000, help="the most photos of each kind")
     arguments = parser.parse_args()
-    cli.start_jax()
+    runtime.start()
     from common.run import open_run
     from svhn.config import default_config
     from svhn.data import sources

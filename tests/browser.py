@@ -13,7 +13,7 @@ QUIET = ["--disable-quic", "--disable-background-networking", "--disable-compone
 
 @contextmanager
 def open_app(command, task, workdir, camera=None):
-    """`camera` is a Motion JPEG file for the fake webcam. Fails if the page asks another host for anything."""
+    """`camera` is a Motion JPEG file for the fake webcam. Fails if the page contacts another host."""
     chromium = next(filter(None, map(shutil.which, ("chromium", "chromium-browser", "google-chrome"))), None)
     if not chromium:
         pytest.skip("needs Chromium")

@@ -1,8 +1,11 @@
 """The usual way to read digitStruct.mat: one h5py look-up for each reference. Also the tests' reference."""
 
 import os
+from pathlib import Path
 
 import h5py
+
+from benchmarks.worker import Work
 
 
 def read_by_reference(path: str | os.PathLike[str]) -> list[tuple[str, str, list[list[float]]]]:
@@ -26,3 +29,7 @@ def read_by_reference(path: str | os.PathLike[str]) -> list[tuple[str, str, list
                 )
             )
         return entries
+
+
+def annotations(folder: Path) -> Work:
+    return lambda: {"entries": len(read_by_reference(folder / "digitStruct.mat"))}

@@ -9,7 +9,7 @@ import tempfile
 from huggingface_hub import hf_hub_download
 from safetensors.numpy import save_file
 
-from benchmarks.peers.torch_encoders import build
+from benchmarks.peers.encoders_torch import build
 from tests.captioning.encoders import cases
 
 

@@ -1,14 +1,7 @@
-"""The encoders in PyTorch, sharing no code with ours: the peer in timings, and the reference in tests.
+"""The encoders in PyTorch, sharing no code with ours: the peer in timings, and the reference in tests."""
 
-As a program, it reads a list of photos as a line of JSON. For each further line, which gives a batch size, it
-encodes them all, saves the pooled features and prints the seconds taken.
-"""
-
-import argparse
-import json
-import sys
-import time
-from collections.abc import Callable
+import timeit
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -18,6 +11,8 @@ from PIL import Image
 from safetensors.torch import load_file
 from torch.nn import functional
 from torch.nn.utils import fuse_conv_bn_weights
+
+from benchmarks.worker import Facts, Work
 
 State = dict[str, torch.Tensor]
 Encode = Callable[[torch.Tensor], tuple[torch.Tensor, torch.Tensor]]
@@ -113,30 +108,36 @@ def _under(prefix: str, state: State) -> State:
     return {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
 
 
-def main() -> None:
-    parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("architecture")
-    parser.add_argument("weights", type=Path)
-    parser.add_argument("output", type=Path)
-    arguments = parser.parse_args()
-    encode = build(arguments.architecture, arguments.weights)
-    resample = Image.Resampling.BICUBIC if arguments.architecture == "siglip" else Image.Resampling.BILINEAR
+def file_encoder(architecture: str, weights: Path) -> Callable[[Sequence[Path], int], np.ndarray]:
+    """A function from JPEG files and a batch size to their pooled features."""
+    encode = build(architecture, weights)
+    resample = Image.Resampling.BICUBIC if architecture == "siglip" else Image.Resampling.BILINEAR
 
-    def read(file: str) -> np.ndarray:
+    def read(file: Path) -> np.ndarray:
         with Image.open(file) as image:
             image.draft("RGB", (448, 448))
             return np.asarray(image.convert("RGB").resize((224, 224), resample))
 
-    files = json.loads(sys.stdin.readline())
-    for size in map(int, sys.stdin):
-        start = time.perf_counter()
+    def encode_files(files: Sequence[Path], size: int) -> np.ndarray:
         with ThreadPoolExecutor() as pool:
             images = np.stack(list(pool.map(read, files)))
-        pooled = np.concatenate([encode(images[n : n + size])[0] for n in range(0, len(images), size)])
-        seconds = time.perf_counter() - start
-        np.save(arguments.output, pooled)
-        print(seconds, flush=True)
+        return np.concatenate([encode(images[n : n + size])[0] for n in range(0, len(images), size)])
+
+    return encode_files
 
 
-if __name__ == "__main__":
-    main()
+def run(folder: Path, architecture: str) -> Work:
+    """At whichever of a few batch sizes suits it best."""
+    from torch.utils.flop_counter import FlopCounterMode
+
+    encode, files = file_encoder(architecture, folder / "weights.safetensors"), sorted(folder.glob("*.jpg"))
+    with FlopCounterMode(display=False) as counter:
+        encode(files[:1], 1)
+    some = files[: len(files) // 4]
+    size = min((2, 4, 8), key=lambda size: min(timeit.repeat(lambda: encode(some, size), number=1, repeat=2)))
+
+    def work() -> Facts:
+        norm = np.linalg.norm(encode(files, size).astype(float))
+        return {"norm": norm, "batch_size": size, "flop": len(files) * counter.get_total_flops()}
+
+    return work

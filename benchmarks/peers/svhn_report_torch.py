@@ -1,17 +1,15 @@
-"""The SVHN report's network in PyTorch. Prints its training speed on the crops in an .npz file."""
+"""The SVHN report's network in PyTorch."""
 
-import json
-import sys
-import time
+from pathlib import Path
 
 import numpy as np
 import torch
 from torch import Tensor, nn
 from torch.nn import functional
 
-from common.allocator import reuse_freed_memory
+from benchmarks.worker import Facts, Work
 
-BATCH, DROPOUT, WARM_UP = 64, 0.0625, 5
+DROPOUT = 0.0625
 
 
 class MatrixNorm(nn.Module):
@@ -52,33 +50,20 @@ class Network(nn.Module):
         return [head(features) for head in self.heads]
 
 
-def examples_per_second(network: Network, crops: Tensor, labels: Tensor, steps: int) -> float:
-    network = network.to(memory_format=torch.channels_last)
-    optimizer = torch.optim.Adagrad(network.parameters(), 0.05, initial_accumulator_value=0.1, fused=True)
-    for step in range(WARM_UP + steps):
-        if step == WARM_UP:
-            start = time.perf_counter()
-        rows = torch.randint(len(crops), (BATCH,))
-        outputs = network(crops[rows].contiguous(memory_format=torch.channels_last))
-        loss = sum(map(functional.cross_entropy, outputs, labels[rows].T))
-        optimizer.zero_grad()
-        loss.backward()
-        optimizer.step()
-    return steps * BATCH / (time.perf_counter() - start)
-
-
-def main() -> None:
-    reuse_freed_memory()  # as our commands do
-    data, steps = np.load(sys.argv[1]), int(sys.argv[2])
-    crops = torch.from_numpy(data["crops"]).float()[:, None]
+def steps(folder: Path, norm: str) -> Work:
+    data = np.load(folder / "batches.npz")
+    crops = torch.from_numpy(data["crops"]).float()[:, :, None]
     crops = (crops - crops.mean()) / crops.std()
-    labels = torch.from_numpy(np.column_stack([data["length"], data["digits"]])).long()
-    speeds = {
-        "pytorch": examples_per_second(Network(own_norm=True), crops, labels, steps // 3),
-        "pytorch_tuned": examples_per_second(Network(own_norm=False), crops, labels, steps),
-    }
-    print(json.dumps({"parameters": sum(p.numel() for p in Network(True).parameters()), "speeds": speeds}))
+    labels = torch.from_numpy(np.dstack([data["length"], data["digits"]])).long()
+    network = Network(own_norm=norm == "own").to(memory_format=torch.channels_last)
+    optimizer = torch.optim.Adagrad(network.parameters(), 0.05, initial_accumulator_value=0.1, fused=True)
 
+    def work() -> Facts:
+        for batch, targets in zip(crops, labels, strict=True):
+            outputs = network(batch.contiguous(memory_format=torch.channels_last))
+            optimizer.zero_grad()
+            sum(map(functional.cross_entropy, outputs, targets.T)).backward()
+            optimizer.step()
+        return {"parameters": sum(p.numel() for p in network.parameters())}
 
-if __name__ == "__main__":
-    main()
+    return work

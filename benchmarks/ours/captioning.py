@@ -1,0 +1,108 @@
+"""Our sides of the captioning rows, on Flickr8k."""
+
+import json
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import huggingface_hub
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from benchmarks.ours.training import stepper, train_command
+from benchmarks.worker import Facts, Work
+from captioning import corpus, evaluation, inputs, saved, training
+from captioning.config import default_config
+from captioning.data import sources
+from captioning.encoders import weights
+from captioning.features import FrozenEncoder
+from common import config as configs
+from common.dataset import Dataset
+from common.run import open_run
+
+TUTORIAL = {
+    "optimizer.name": "adam",
+    "average_decay": "0",
+    "encoder.views": "0",
+    "data.min_count": "4",
+    "data.max_words": "40",
+}
+
+
+def tutorial(folder: Path) -> tuple[ConfigDict, Dataset, corpus.Corpus, FrozenEncoder]:
+    config = configs.load("resnet_lstm.py", TUTORIAL, default_config())
+    data = sources.prepare(str((folder / "flickr8k").resolve()), config.data)
+    texts = corpus.build(data["train"].column("captions"), config.data.min_count, config.data.max_words)
+    found = weights.locate(weights.DEFAULT_WEIGHTS["resnet50"])
+    frozen = FrozenEncoder(saved.build_extractor(config), weights.load("resnet50", found), found.fingerprint)
+    return config, data, texts, frozen
+
+
+def captions(data: Path, folder: Path) -> None:
+    """The peer gets our tokens, so that both sides learn the same number of words."""
+    (folder / "flickr8k").symlink_to(data / "flickr8k")
+    (folder / "resnet50.safetensors").symlink_to(weights.locate(weights.DEFAULT_WEIGHTS["resnet50"]).path)
+    (folder / "photo.jpg").symlink_to(min((data / "flickr8k").rglob("*.jpg")))
+    _, _, texts, _ = tutorial(folder)
+    np.savez(folder / "captions.npz", tokens=texts.tokens, pictures=texts.pictures)
+    (folder / "words.json").write_text(json.dumps(texts.vocabulary.words))
+
+
+def features(data: Path, folder: Path) -> None:
+    captions(data, folder)
+    _, prepared, _, frozen = tutorial(folder)
+    for name in ("train", "validation"):
+        load = inputs.for_evaluation(prepared[name], frozen.extractor.spec, frozen)
+        np.save(folder / f"{name}.npy", load(np.arange(len(prepared[name])))["pooled"].astype(np.float32))
+
+
+def trained(data: Path, folder: Path) -> None:
+    """Decoding stops when its captions end, so it needs a model that has learned their lengths."""
+    features(data, folder)
+    settings = TUTORIAL | {"data.source": data / "flickr8k", "data.max_words": 20, "epochs": 2}
+    flags = [f"--config.{key}={value}" for key, value in settings.items()]
+    run = Path("runs/benchmark_tutorial").absolute()  # kept, since two rows need it
+    command = [sys.executable, "-m", "captioning.train", "--config=resnet_lstm.py", f"--workdir={run}"]
+    subprocess.run(command + flags, stdout=sys.stderr, check=True)
+    (folder / "run").symlink_to(run)
+
+
+def to_the_tutorials_score(folder: Path, start: str) -> Work:
+    """From `photos`, the cache starts empty but for the pretrained weights."""
+    empty = {"XDG_CACHE_HOME": str(folder), "HF_HUB_CACHE": huggingface_hub.constants.HF_HUB_CACHE}
+
+    def work() -> Facts:
+        environment = os.environ | (empty if start == "photos" else {})
+        results = train_command("captioning", "quick.py", (folder / "flickr8k").resolve(), environment)
+        return {"cider": results["validation"]["cider"]}
+
+    return work
+
+
+def epoch(folder: Path) -> Work:
+    config, data, texts, frozen = tutorial(folder)
+    model = saved.build_model(config, texts.vocabulary)
+    job = training.build_job(config, data, texts, model, frozen.params, frozen, None)
+    advance = stepper(job, config, job.phases[0].plan.steps_per_epoch)
+    return lambda: {"steps_so_far": int(advance().step)}
+
+
+def decode(folder: Path) -> Work:
+    run = open_run(folder / "run", default_config())
+    stored, data = saved.read(run), sources.prepare(run.config.data.source, run.config.data)
+    evaluator = evaluation.Evaluator(data["validation"], stored.model, stored.vocabulary, stored.frozen)
+    variables = jax.block_until_ready(stored.variables)
+    return lambda: {"mean_words": np.mean([len(words) for words in evaluator.caption(variables).words])}
+
+
+def one_photo(folder: Path) -> Work:
+    command = [
+        sys.executable,
+        "-m",
+        "captioning.predict",
+        f"--workdir={folder / 'run'}",
+        folder / "photo.jpg",
+    ]
+    return lambda: {"caption": json.loads(subprocess.check_output(command))["caption"]}

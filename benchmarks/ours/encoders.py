@@ -1,0 +1,35 @@
+"""Our side of the encoders' rows: pooled features from JPEG files, computed as the feature cache's are."""
+
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.worker import Facts, Work
+from captioning import features, views
+from captioning.encoders import weights
+from captioning.encoders.spec import SPECS
+from common import devices, inference
+
+PHOTOS = {"resnet50": 128, "siglip": 32}
+
+
+def photos(data: Path, folder: Path, name: str) -> None:
+    (folder / "weights.safetensors").symlink_to(weights.locate(weights.DEFAULT_WEIGHTS[name]).path)
+    for photo in sorted((data / "flickr8k").rglob("*.jpg"))[: PHOTOS[name]]:
+        (folder / photo.name).symlink_to(photo)
+
+
+def encode(folder: Path, name: str) -> Work:
+    spec, files = SPECS[name], sorted(folder.glob("*.jpg"))
+    params = devices.replicate_locally(weights.load(name, weights.locate(weights.DEFAULT_WEIGHTS[name])))
+    extract = partial(features.Extractor(spec, 0, np.float32).frozen, params)
+
+    def load(rows: np.ndarray) -> np.ndarray:
+        return np.stack([views.pixels(files[row], spec.crop, spec) for row in rows])
+
+    def work() -> Facts:
+        found = inference.map_rows(extract, load, np.arange(len(files)), features.encoder_batch_size())
+        return {"photos": len(files), "norm": np.linalg.norm(found["pooled"].astype(float))}
+
+    return work

@@ -1,0 +1,70 @@
+"""Our sides of the SVHN rows."""
+
+from pathlib import Path
+
+import jax
+import numpy as np
+from ml_collections import ConfigDict
+
+from benchmarks.ours.training import stepper, train_command
+from benchmarks.worker import Facts, Work
+from common import config as configs
+from common import loop
+from svhn import decoding, task
+from svhn.config import default_config
+from svhn.data import photos, sources
+from svhn.data.digit_struct import read_digit_struct
+
+STEPS = 40
+
+
+def annotation_file(data: Path, folder: Path) -> None:
+    (folder / "digitStruct.mat").symlink_to(data / "svhn/test/digitStruct.mat")
+
+
+def crops(data: Path, folder: Path, name: str) -> None:
+    (folder / "svhn").symlink_to(data / "svhn")
+    load = _job(folder, name)[1].phases[0].load
+    np.savez(folder / "batches.npz", **jax.tree.map(lambda *rows: np.stack(rows), *map(load, range(STEPS))))
+
+
+def colour_crops(data: Path, folder: Path) -> None:
+    """Also fills our cache, so that both sides start from decoded crops."""
+    crops(data, folder, "svhn_crop.py:short")
+    for name, split in _splits(folder).items():
+        pictures = np.stack([split[row].crop().resize((48, 32)) for row in range(len(split))])
+        numbers = split.column("number")
+        lengths = [min(len(number), 6) for number in numbers]
+        np.savez(folder / f"{name}.npz", crops=pictures, labels=np.c_[lengths, decoding.encode(numbers, 5)])
+
+
+def annotations(folder: Path) -> Work:
+    return lambda: {"entries": len(read_digit_struct(folder / "digitStruct.mat"))}
+
+
+def steps(folder: Path, name: str) -> Work:
+    config, job = _job(folder, name)
+    advance = stepper(job, config, STEPS)
+
+    def work() -> Facts:
+        parameters = sum(array.size for array in jax.tree.leaves(advance().variables["params"]))
+        return {"examples": STEPS * config.batch_size, "parameters": parameters}
+
+    return work
+
+
+def short(folder: Path) -> Work:
+    def work() -> Facts:
+        results = train_command("svhn", "svhn_crop.py:short", (folder / "svhn").resolve())
+        return {split: scores["sequence_accuracy"] for split, scores in results.items()}
+
+    return work
+
+
+def _splits(folder: Path) -> dict[str, photos.Photos]:
+    return photos.partition(sources.prepare(str((folder / "svhn").resolve()), True, 1), folds=0, fold=0)
+
+
+def _job(folder: Path, name: str) -> tuple[ConfigDict, loop.Job]:
+    config = configs.load(name, {}, default_config())
+    return config, task.build_job(config, task.build_reader(config), _splits(folder))
