@@ -17,7 +17,7 @@ from captioning.features import encoder_batch_size
 from captioning.vocabulary import join_words
 from common import cache, images
 from common.errors import UserError
-from common.inference import apply_padded
+from common.inference import apply_padded, batches_ahead
 from common.predictor import Predictor, Row
 from common.run import open_run
 
@@ -48,7 +48,7 @@ class Captioner(Predictor[Prepared]):
         self._saved = saved.read(run)
         self._heat_map_folder = Path(attention).expanduser() if attention else None
         self.columns = ("caption", "attention") if attention else ("caption",)
-        self.batch_size = encoder_batch_size()
+        self.batch_size, self.batches_ahead = encoder_batch_size(), batches_ahead()
 
     def prepare(self, image: images.Source) -> Prepared:
         spec = self._saved.model.extractor.spec

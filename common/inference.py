@@ -26,9 +26,14 @@ def apply_padded(function: Callable[[Any], Any], batch: Any, size: int | None = 
     return jax.tree.map(lambda rows: rows[:count], jax.device_get(outputs))
 
 
+def batches_ahead() -> int:
+    """A second batch fills the gaps in the first. On several devices, their exchanges could deadlock."""
+    return int(jax.local_device_count() == 1)
+
+
 def map_batches(function: Callable[[Any], Any], batches: Iterable[Any], size: int) -> Any:
     """The joined outputs. Every batch is padded to `size`, so one shape is compiled."""
-    outputs = [apply_padded(function, batch, size) for batch in batches]
+    outputs = thread_map(lambda batch: apply_padded(function, batch, size), batches, batches_ahead())
     return jax.tree.map(lambda *parts: np.concatenate(parts), *outputs)
 
 

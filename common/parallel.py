@@ -20,7 +20,9 @@ def chunks(items: Iterable[Item], size: int) -> Iterator[list[Item]]:
 
 
 def thread_count() -> int:
-    return min(os.cpu_count() or 1, 16)
+    """A scheduler may allow this process fewer cores than the machine has."""
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return min(allowed or 1, 16)
 
 
 def thread_map(

@@ -10,7 +10,7 @@ from PIL import Image
 
 from common.errors import UserError
 from common.images import Source
-from common.parallel import attempt_each, chunks
+from common.parallel import attempt_each, chunks, thread_map
 
 Row = dict[str, Any]
 Prepared = TypeVar("Prepared")
@@ -19,6 +19,7 @@ Prepared = TypeVar("Prepared")
 class Predictor(ABC, Generic[Prepared]):
     columns: tuple[str, ...]  # the keys of a row
     batch_size: int
+    batches_ahead = 0  # how many may run beside the one that is waited for
 
     @abstractmethod
     def prepare(self, image: Source) -> Prepared:
@@ -44,10 +45,13 @@ class Predictor(ABC, Generic[Prepared]):
     def stream(self, images: Source | Iterable[Source]) -> Iterator[Row | UserError]:
         """Rows as they are ready, in order, with an error in place of each picture that cannot be read."""
         prepared = attempt_each(self.prepare, _as_many(images), ahead=self.batch_size)
-        for chunk in chunks(prepared, self.batch_size):
-            readable = [item for item in chunk if not isinstance(item, UserError)]
-            rows = iter(self.predict_prepared(readable) if readable else [])
-            yield from (item if isinstance(item, UserError) else next(rows) for item in chunk)
+        for outcomes in thread_map(self._outcomes, chunks(prepared, self.batch_size), self.batches_ahead):
+            yield from outcomes
+
+    def _outcomes(self, batch: Sequence[Prepared | UserError]) -> list[Row | UserError]:
+        readable = [item for item in batch if not isinstance(item, UserError)]
+        rows = iter(self.predict_prepared(readable) if readable else [])
+        return [item if isinstance(item, UserError) else next(rows) for item in batch]
 
 
 def _as_many(images: Any) -> Iterable[Source]:

@@ -3,6 +3,7 @@
 from functools import partial, reduce
 
 import flax.linen as nn
+import jax
 import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
@@ -10,6 +11,9 @@ from jaxtyping import Array, Float
 from captioning.encoders.base import Encoder, FeatureMap, Features
 from captioning.encoders.checkpoint import Checkpoint, Params
 from common.layers import Conv
+from common.parallel import thread_count
+
+FEW_CORES = 4
 
 
 class Block(nn.Module):
@@ -44,13 +48,31 @@ class ResNet(Encoder):
 
     @nn.compact
     def encode(self, pixels: Float[Array, "batch crop crop 3"]) -> Features:
+        # One picture's early maps stay in a CPU's cache, and are work enough for a few cores.
+        if jax.default_backend() == "cpu" and jax.device_count() == 1 and thread_count() <= FEW_CORES:
+            each = nn.scan(
+                lambda resnet, _, picture: (None, resnet.early_stages(picture[None])[0]),
+                variable_broadcast="params",
+                split_rngs={"params": False},
+            )
+            x = each(self, None, pixels)[1]
+        else:
+            x = self.early_stages(pixels)
+        x = self.stage(3, self.stage(2, x))
+        # XLA would fold the whole last stage's additions into the mean, and run them slowly.
+        return Features(jax.lax.optimization_barrier(x).mean((1, 2), dtype=jnp.float32), x)
+
+    @nn.nowrap
+    def early_stages(self, pixels: Float[Array, "batch crop crop 3"]) -> FeatureMap:
         x = Conv(64, kernel=7, stride=2, padding=3, dtype=self.dtype, name="stem")(pixels)
-        x = _overlapping_max_pool(nn.relu(x))
-        for stage, count in enumerate(self.blocks):
-            for index in range(count):
-                stride = 2 if stage > 0 and index == 0 else 1
-                x = Block(64 << stage, stride, self.bottleneck, self.dtype, name=f"block{stage}_{index}")(x)
-        return Features(x.mean((1, 2), dtype=jnp.float32), x)
+        return self.stage(1, self.stage(0, _overlapping_max_pool(nn.relu(x))))
+
+    @nn.nowrap
+    def stage(self, number: int, x: FeatureMap) -> FeatureMap:
+        for index in range(self.blocks[number]):
+            stride = 2 if number > 0 and index == 0 else 1
+            x = Block(64 << number, stride, self.bottleneck, self.dtype, name=f"block{number}_{index}")(x)
+        return x
 
     @nn.nowrap
     def convert(self, checkpoint: Checkpoint) -> Params:

@@ -20,7 +20,9 @@ LONGER = {
 
 
 @pytest.mark.parametrize("task", CASES)
-def test_steps_compile_a_few_times_and_transfer_nothing_until_logged(task, tmp_path, monkeypatch, caplog):
+def test_steps_compile_a_few_times_and_transfer_nothing_until_logged(
+    task, tmp_path, monkeypatch, caplog, request
+):
     done, transfers, compile_step = [], set(), loop.compile_step
 
     def counting(*arguments):
@@ -32,7 +34,9 @@ def test_steps_compile_a_few_times_and_transfer_nothing_until_logged(task, tmp_p
     monkeypatch.setattr(ArrayImpl, "_value", property(lambda a: transfers.add(len(done)) or value.fget(a)))
     monkeypatch.setattr(loop, "compile_step", counting)
     jax.clear_caches()
-    with jax.log_compiles(), caplog.at_level(logging.WARNING):
+    jax.config.update("jax_log_compiles", True)  # the context manager would miss other threads
+    request.addfinalizer(lambda: jax.config.update("jax_log_compiles", False))
+    with caplog.at_level(logging.WARNING):
         train_here(task, tmp_path, LONGER[task] | {"log.every_steps": EVERY})
 
     rows = [line for line in (tmp_path / "metrics.jsonl").read_text().splitlines() if '"loss"' in line]
