@@ -20,6 +20,10 @@ test: $(READY)
 	$(BIN)/lint-imports
 	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
 
+# Needs the network. Give a PYTHON of 3.12 or later to try the newest JAX.
+test-install:
+	tests/install.sh $(PYTHON)
+
 # DATA holds flickr8k/, mnist/, svhn/ and scoring/. ROWS picks some; `ROWS=--help` lists them.
 bench: $(READY) $(PEERS)/.installed
 	$(BIN)/python -m benchmarks "$(DATA)" $(ROWS) --torch_python=$(PEERS)/bin/python

@@ -66,7 +66,7 @@ def _platform(wanted: str | None) -> str:
     try:
         found = jax.default_backend()
     except (RuntimeError, AssertionError) as error:  # the latter if JAX_PLATFORMS=cuda finds no GPU
-        asked = jax.config.jax_platforms or wanted or "its platform"
+        asked = os.environ.get("JAX_PLATFORMS") or wanted or "its platform"
         raise UserError(f"JAX cannot start {asked} here ({str(error) or 'no device'}). {remedy}") from error
     if wanted not in (None, found):
         raise UserError(f"--platform={wanted} was asked for, but JAX found only {found}. {remedy}")

@@ -15,6 +15,16 @@ def pytest_configure():
     allocator.reuse_freed_memory()
 
 
+def pytest_collection_modifyitems(items):
+    for item in items:
+        whole_runs = item.path.stem in ("test_runs", "test_task") or item.path.parent.name in (
+            "scale",
+            "encoders",
+        )
+        if whole_runs or {"command", "real_data"} & set(item.fixturenames):
+            item.add_marker(pytest.mark.slow)
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("OPTOTYPE_TEST_DATA")

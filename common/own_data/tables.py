@@ -145,7 +145,7 @@ def _json_rows(text: str, name: str, columns: Columns) -> Iterator[Row]:
     else:
         lines = {f"{name}, row {n}": line for n, line in enumerate(io.StringIO(text, newline=None), 1)}
         records = {where: parse(line, where) for where, line in lines.items() if line.strip()}
-    seen = set()
+    seen: set[str] = set()
     for where, record in records.items():
         if not isinstance(record, dict):
             raise NotATable(f'{where} is not an object, such as {{"image": "a.jpg", ...}}.')

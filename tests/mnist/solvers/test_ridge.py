@@ -5,13 +5,10 @@ from numpy.testing import assert_allclose
 from sklearn.linear_model import LinearRegression, Ridge
 
 from mnist.solvers import ridge
+from tests.mnist.solvers.targets import signs
 
 LAMBDAS = np.float32([0, 0.01, 1, 100])
 pytestmark = pytest.mark.filterwarnings("error")
-
-
-def signs(labels, classes=3):
-    return np.float32(2 * np.eye(classes)[labels] - 1)
 
 
 def reference(features, targets, penalty):

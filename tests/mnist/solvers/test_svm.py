@@ -6,13 +6,10 @@ from sklearn.svm import LinearSVC
 from threadpoolctl import threadpool_limits
 
 from mnist.solvers import svm
+from tests.mnist.solvers.targets import signs
 
 COSTS = np.float32([0.01, 1, 30])
 pytestmark = pytest.mark.filterwarnings("error")
-
-
-def signs(labels, classes=3):
-    return np.float32(2 * np.eye(classes)[labels] - 1)
 
 
 def objective(features, targets, cost, weights, bias):
