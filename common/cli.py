@@ -7,7 +7,6 @@ import json
 import logging
 import os
 import pkgutil
-import re
 import signal
 import sys
 import traceback
@@ -18,7 +17,6 @@ from typing import Any, NoReturn
 from common import runtime
 from common.errors import UserError
 
-LOST_PEER = re.compile("gloo|nccl|coordination", re.IGNORECASE)  # in the errors of JAX's transports
 SPLIT_ALIASES = {"val": "validation", "valid": "validation", "dev": "validation"}
 
 
@@ -51,7 +49,7 @@ def command(main: Callable[..., None]) -> Callable[..., None]:
         except Exception as error:
             if not runtime.is_distributed():
                 raise
-            if not LOST_PEER.search(str(error)):
+            if not runtime.is_lost_peer(error):
                 _fail(1, details=traceback.format_exc())
             _fail(1, "error: Another process of this run has stopped. See its log, then run again to resume.")
 

@@ -3,6 +3,7 @@
 import argparse
 import logging
 import os
+import re
 import sys
 
 from common.errors import UserError
@@ -57,6 +58,11 @@ def start(flags: argparse.Namespace | None = None, deterministic: bool = False) 
 
 def is_distributed() -> bool:
     return "jax" in sys.modules and sys.modules["jax"].distributed.is_initialized()
+
+
+def is_lost_peer(error: Exception) -> bool:
+    """Whether the error comes from one of JAX's transports."""
+    return is_distributed() and bool(re.search("Gloo |NCCL |[Cc]oordination ?[Ss]ervice", str(error)))
 
 
 def _platform(wanted: str | None) -> str:

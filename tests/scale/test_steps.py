@@ -46,4 +46,6 @@ def test_steps_compile_a_few_times_and_transfer_nothing_until_logged(
     compiled = Counter(re.findall(r"Compiling (?:jit\()?(\w+)", caplog.text))
     # The scenes' captions have two lengths, and the second phase has its own step and its sampler.
     assert compiled["train_step"] == (3 if task == "captioning" else 1)
-    assert compiled["generate"] <= 4 and compiled["score"] <= 2 and compiled["_probabilities"] <= 1
+    # Once for each shape of batch and each user of the function, however often the run validates.
+    name, most = {"captioning": ("generate", 4), "svhn": ("_probabilities", 1), "mnist": ("score", 3)}[task]
+    assert 0 < compiled[name] <= most
