@@ -45,4 +45,4 @@ def lay_out(reader: DigitReader) -> None:
                 photo = web.upload()
         text = gr.Textbox(label="Digit")
     pad.submit(read_drawing, None, text, show_progress="hidden", trigger_mode="multiple")
-    photo.change(read, photo, text, api_name="read")
+    photo.change(read, photo, text, api_name="predict")

@@ -43,4 +43,4 @@ def lay_out(predictor: NumberPredictor) -> None:
     camera.stream(
         read, camera, outputs, stream_every=FRAME_SECONDS, show_progress="hidden", concurrency_limit=None
     )
-    photo.change(read, photo, outputs, api_name="read")
+    photo.change(read, photo, outputs, api_name="predict")

@@ -69,7 +69,7 @@ def read(content: bytes, name: str, columns: Columns) -> list[Row]:
         text, encoding = webencodings.decode(content, chardetng_py.detect(content, allow_utf8=True), "strict")
     except (UnicodeDecodeError, LookupError) as error:
         raise NotATable(f"{name} is not text in a known encoding. Save it as CSV UTF-8.") from error
-    is_json = re.match(r'\s*(\[\s*)?\{\s*"', text)
+    is_json = name.lower().endswith(".jsonl") or re.match(r'\s*(\[\s*)?\{\s*"', text)
     rows = list((_json_rows if is_json else _csv_rows)(text, name, columns))
     if not encoding.name.startswith("utf"):
         log.info("Read %s as %s. If its letters come out wrong, save it as UTF-8.", name, encoding.name)

@@ -63,9 +63,14 @@ def _numbers(rows: Sequence[Row]) -> list[Number]:
 
 
 def _box(row: Row) -> tuple[float, ...] | None:
+    could_be_thousands = re.compile(r"[1-9]\.\d{3}").fullmatch
+    texts = [text for column in KIND.columns for text in row.cells.get(column, ())]
+    has_decimal_points = any("." in text and not could_be_thousands(text) for text in texts)
+
     def pixels(column: str, text: str) -> float:
-        # Three digits after a comma could be thousands.
-        if not re.fullmatch(r"-?\d+(\.\d*|,\d\d?|,\d{4,})?", text):
+        if could_be_thousands(text) and not has_decimal_points:
+            raise row.fault(column, "could be thousands or a fraction", "Write it like 1234 or 1.2")
+        if not re.fullmatch(r"-?\d+(\.\d*|,\d\d?|,\d{4,})?([eE][-+]?\d\d?)?", text):
             raise row.fault(column, "is not a plain number of pixels", "Write it like 1234.5")
         return float(text.replace(",", "."))
 

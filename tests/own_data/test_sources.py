@@ -242,6 +242,7 @@ def test_a_large_photo_is_stored_smaller_with_its_box(write_table, tmp_path):
         (["photos/001.jpg", "13", 0.1, 0.1, 0.5, 0.5], "row 3: the box .* in pixels"),
         (["photos/001.jpg", "13", 500, 1, 9, 9], "row 3: the box lies outside"),
         (["photos/001.jpg", "13", "1,000", 1, 9, 9], "row 3: the left '1,000'"),
+        (["photos/001.jpg", "13", "1.200", 1, 9, 9], "row 3: the left '1.200' could be thousands"),
         (["photos/001.jpg", "13"], "row 3 has no box"),
     ],
 )

@@ -1,0 +1,103 @@
+"""Times a run's predictions through the command, `load(...).predict` and the app.
+
+python -m benchmarks.interfaces WORKDIR FOLDER [--counts 1000 10000]
+
+The folder's pictures are repeated to make up a count. `large` is the first of them, as a 12-megapixel JPEG.
+"""
+
+import importlib
+import json
+import os
+import statistics
+import subprocess
+import sys
+import tempfile
+import timeit
+from collections.abc import Callable, Sequence
+from itertools import cycle, islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from common import cli, images, runtime
+from common.rows import find_pictures
+
+
+def median_seconds(work: Callable[[], Any]) -> float:
+    """Without the first call, which may compile."""
+    return round(statistics.median(timeit.repeat(work, number=1, repeat=6)[1:]), 4)
+
+
+def by_command(words: Sequence[str], files: Sequence[Path]) -> dict[str, float]:
+    with tempfile.TemporaryDirectory() as folder:
+        for index, file in enumerate(files):
+            Path(folder, f"{index}{file.suffix}").symlink_to(file.absolute())
+        start = timeit.default_timer()
+        status, usage = os.wait4(subprocess.Popen([*words, folder], stdout=subprocess.DEVNULL).pid, 0)[1:]
+        seconds = timeit.default_timer() - start
+    if status:
+        sys.exit("The command failed.")
+    return {"a_second": round(len(files) / seconds, 1), "peak_megabytes": usage.ru_maxrss * 1024 // 10**6}
+
+
+def by_app(words: Sequence[str], singles: dict[str, Path]) -> dict[str, float]:
+    from gradio_client import Client, handle_file
+
+    with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
+        try:
+            assert server.stdout
+            url = json.loads("".join(islice(server.stdout, 3)))["url"]
+            client = Client(url, verbose=False, analytics_enabled=False, download_files=False)
+            return {
+                name: median_seconds(lambda file=file: client.predict(handle_file(file), api_name="/predict"))
+                for name, file in singles.items()
+            }
+        finally:
+            server.terminate()
+
+
+def enlarge(file: Path, target: Path) -> Path:
+    pixels = np.asarray(images.load(file).image.resize((4000, 3000)))
+    grain = np.random.default_rng(0).integers(-8, 9, pixels.shape, np.int16)  # as a camera's file has
+    Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(target, quality=92)
+    return target
+
+
+@cli.command
+def main() -> None:
+    parser = cli.Parser(__doc__)
+    parser.add_argument("workdir", type=Path)
+    parser.add_argument("folder", type=Path)
+    parser.add_argument("--counts", type=int, nargs="+", default=[1000])
+    arguments = parser.parse_args()
+    task = json.loads((arguments.workdir / "config.json").read_bytes())["task"]
+    predict, app = (
+        [sys.executable, "-m", f"{task}.{verb}", f"--workdir={arguments.workdir}"]
+        for verb in ("predict", "app")
+    )
+    files = find_pictures([arguments.folder])
+    many = {count: list(islice(cycle(files), count)) for count in arguments.counts}
+    with tempfile.TemporaryDirectory() as scratch:
+        # First, because a child's peak memory counts that of its parent.
+        by_command(predict, files[:50])
+        command: dict[Any, Any] = {count: by_command(predict, group) for count, group in many.items()}
+        command["one"] = median_seconds(
+            lambda: subprocess.run([*predict, files[0]], capture_output=True, check=True)
+        )
+        singles = {"one": files[0], "large": enlarge(files[0], Path(scratch, "large.jpg"))}
+        app_seconds = by_app(app, singles)
+        runtime.start()
+        model = importlib.import_module(task).load(arguments.workdir)
+        library = {
+            name: median_seconds(lambda file=file: model.predict(file)) for name, file in singles.items()
+        }
+    group = many[arguments.counts[0]]
+    model.predict(group[: model.batch_size + len(group) % model.batch_size])
+    library["a_second"] = round(len(group) / timeit.timeit(lambda: model.predict(group), number=1), 1)
+    cli.print_json({"command": command, "load": library, "app": app_seconds})
+
+
+if __name__ == "__main__":
+    main()
