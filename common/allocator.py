@@ -1,9 +1,17 @@
-"""Tuning of the C allocator, for commands that own their process."""
+"""Tuning of memory management, for commands that own their process."""
 
+import atexit
 import ctypes
+import gc
 import platform
 
 M_TRIM_THRESHOLD, M_MMAP_MAX, M_ARENA_MAX = -1, -4, -8  # from glibc's malloc.h
+
+
+def collect_garbage_rarely() -> None:
+    """Importing and tracing make many objects that stay, and Python would scan them again and again."""
+    gc.set_threshold(100_000)
+    atexit.register(gc.freeze)
 
 
 def reuse_freed_memory() -> None:

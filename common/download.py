@@ -6,8 +6,6 @@ from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 
-import requests
-
 from common import cache
 from common.errors import UserError
 from common.progress import bar, byte_size, log
@@ -47,6 +45,8 @@ def fetch(remotes: Sequence[Remote]) -> list[Path]:
         )
         cache.require_space(disk, f"Downloading and preparing {names}")
     for remote in missing:
+        import requests  # here, so that `predict` does not wait for it
+
         try:
             with cache.exclusive(remote.path):
                 if not remote.path.exists():
@@ -71,6 +71,8 @@ def _received(remote: Remote) -> int:
 
 
 def _download(remote: Remote) -> None:
+    import requests
+
     partial = _partial(remote)
     headers = {"Range": f"bytes={_received(remote)}-", "Accept-Encoding": "identity"}
     with requests.get(

@@ -24,17 +24,22 @@ class Conv(nn.Module):
     @nn.compact
     def __call__(self, x: Maps) -> Maps:
         window = (self.kernel, self.kernel)
-        kernel = self.param("kernel", self.kernel_init, (*window, x.shape[-1], self.features))
+        kernel = self.weight("kernel", self.kernel_init, (*window, x.shape[-1], self.features))
         if isinstance(self.padding, str):
             padding = jax.lax.padtype_to_pads(x.shape[1:3], window, (self.stride, self.stride), self.padding)
         else:
             padding = [(self.padding, self.padding)] * 2
-        y = convolve(x.astype(self.dtype), kernel.astype(self.dtype), self.stride, tuple(padding))
+        y = convolve(x.astype(self.dtype), kernel, self.stride, tuple(padding))
         if self.use_bias:
-            y += self.param("bias", nn.initializers.zeros, (self.features,)).astype(self.dtype)[
-                None, None, None
-            ]
+            y += self.weight("bias", nn.initializers.zeros, (self.features,))[None, None, None]
         return y
+
+    @nn.nowrap
+    def weight(self, name: str, initializer: nn.initializers.Initializer, shape: tuple[int, ...]) -> Array:
+        """`param` traces the initialiser at every call, which doubles the time to trace a ResNet."""
+        stored = self.get_variable("params", name)
+        fits = stored is not None and stored.shape == shape
+        return (stored if fits else self.param(name, initializer, shape)).astype(self.dtype)
 
 
 class BatchNorm(nn.Module):

@@ -32,6 +32,7 @@ def start(flags: argparse.Namespace | None = None, deterministic: bool = False) 
 
     flags = flags or argparse.Namespace(platform=None)
     allocator.reuse_freed_memory()
+    allocator.collect_garbage_rarely()
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache.root() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     if flags.platform == "cpu":

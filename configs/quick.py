@@ -1,4 +1,4 @@
-"""The quickest way to the PyTorch tutorial's score on ResNet-50: a small GRU, for about two epochs.
+"""The quickest way to the PyTorch tutorial's score on ResNet-50: a small GRU, for little over an epoch.
 
 python -m captioning.train --config=configs/quick.py --config.data.source=flickr8k
 """
@@ -16,7 +16,7 @@ def get_config() -> ConfigDict:
     )
     config.data.buckets = 2
     config.label_smoothing = 0.1
-    config.epochs = 2
+    config.epochs = 1.25
     config.average_decay = 0.0
-    config.optimizer.update(name="adamw", learning_rate=6e-3, schedule="linear", clip_norm=1.0)
+    config.optimizer.update(name="muon", learning_rate=8e-3, schedule="linear", clip_norm=1.0)
     return config

@@ -45,7 +45,7 @@ def default_config() -> ConfigDict:
 def scale_up(config: ConfigDict, variant: str) -> None:
     """The variant `large`: for a GPU and all 235,000 training photos."""
     if variant != "large":
-        raise UserError(f"There is no variant {variant!r}. The only one is 'large'.")
+        raise UserError(f"There is no variant {variant!r}. Use 'large' or, with svhn_crop.py, 'short'.")
     config.model.size = tuple(side * 3 // 2 // 8 * 8 for side in config.model.size)
     config.model.channels = (64, 128, 256, 384, 512)
     config.model.depth = 3

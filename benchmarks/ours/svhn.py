@@ -66,5 +66,5 @@ def _splits(folder: Path) -> dict[str, photos.Photos]:
 
 
 def _job(folder: Path, name: str) -> tuple[ConfigDict, loop.Job]:
-    config = configs.load(name, {}, default_config())
+    config = configs.load(name, {"data.synthetic_pool": "500"}, default_config())  # a step is the same work
     return config, task.build_job(config, task.build_reader(config), _splits(folder))

@@ -49,11 +49,15 @@ class ResNet(Encoder):
     @nn.compact
     def encode(self, pixels: Float[Array, "batch crop crop 3"]) -> Features:
         # One picture's early maps stay in a CPU's cache, and are work enough for a few cores.
-        if jax.default_backend() == "cpu" and jax.device_count() == 1 and thread_count() <= FEW_CORES:
+        on_few_cores = (
+            jax.default_backend() == "cpu" and jax.device_count() == 1 and thread_count() <= FEW_CORES
+        )
+        if on_few_cores and not self.is_initializing():
             each = nn.scan(
                 lambda resnet, _, picture: (None, resnet.early_stages(picture[None])[0]),
                 variable_broadcast="params",
                 split_rngs={"params": False},
+                check_constancy_invariants=False,  # which would trace the stages twice
             )
             x = each(self, None, pixels)[1]
         else:
