@@ -41,7 +41,7 @@ def convolve(x: Maps, kernel: Kernel, stride: int, padding: Padding) -> Maps:
     # so that a picture takes the same path alone and in company.
     worthwhile = THIN <= inputs <= 8 * x.shape[1] * x.shape[2]
     if stride == 1 and size in (3, 5) and worthwhile:
-        return _winograd(wide_x, wide_kernel, padding).astype(x.dtype)
+        return _winograd(wide_x, wide_kernel, size, padding).astype(x.dtype)
     return _direct(wide_x, wide_kernel, stride, padding).astype(x.dtype)
 
 
@@ -126,31 +126,47 @@ def _direct_backward(
 _direct.defvjp(_direct_forward, _direct_backward)
 
 
-@partial(jax.custom_vjp, nondiff_argnums=(2,))
-def _winograd(x: Maps, kernel: Kernel, padding: Padding) -> Maps:
+@partial(jax.custom_vjp, nondiff_argnums=(2, 3))
+def _winograd(x: Maps, kernel: Kernel, size: int, padding: Padding) -> Maps:
     """Winograd's minimal filtering (Lavin and Gray, 2016) on 6x6 tiles: a quarter of a 3x3's products."""
-    return _winograd_forward(x, kernel, padding)[0]
+    return _winograd_forward(x, kernel, size, padding)[0]
 
 
-def _winograd_forward(x: Maps, kernel: Kernel, padding: Padding) -> tuple[Maps, tuple[Array, ...]]:
-    size = len(kernel)
+def _winograd_forward(x: Maps, kernel: Kernel, size: int, padding: Padding) -> tuple[Maps, tuple[Array, ...]]:
     step = TILE - size + 1
     rows, columns = (n + sum(sides) - size + 1 for n, sides in zip(x.shape[1:3], padding, strict=True))
     tiles = _transform_tiles(x, _interpolation(), step, padding)
     weights = _mix(_evaluation(size), kernel)
     y = _mix(_evaluation(step).T, tiles @ weights)
     y = rearrange(y, "i j (batch r c) n -> batch (r i) (c j) n", batch=len(x), r=-(-rows // step))
-    return y[:, :rows, :columns], (kernel, tiles)
+    return y[:, :rows, :columns], (weights, tiles)
 
 
-def _winograd_backward(padding: Padding, saved: tuple[Array, ...], gradient: Maps) -> tuple[Maps, Kernel]:
-    kernel, tiles = saved
-    size = len(kernel)
-    step = TILE - size + 1
-    opposite = tuple((size - 1 - before, size - 1 - after) for before, after in padding)
-    products = tiles.mT @ _transform_tiles(gradient, _evaluation(step), step, ((0, 0), (0, 0)))
-    kernel_gradient = _mix(_evaluation(size).T, products)
-    return _winograd(gradient, _reverse(kernel), opposite), kernel_gradient
+def _winograd_backward(
+    size: int, padding: Padding, saved: tuple[Array, ...], gradient: Maps
+) -> tuple[Maps, Kernel]:
+    """The forward pass's steps, transposed."""
+    weights, tiles = saved
+    step, (batch, rows, columns, _) = TILE - size + 1, gradient.shape
+    products = _transform_tiles(gradient, _evaluation(step), step, ((0, 0), (0, 0)))
+    x = _mix(_interpolation().T, products @ weights.mT)
+    x = rearrange(x, "i j (batch r c) n -> i j batch r c n", batch=batch, r=-(-rows // step))
+    x = rearrange(
+        _overlap_add(_overlap_add(x, 0, 3, step), 1, 4, step), "i j batch r c n -> batch (r i) (c j) n"
+    )
+    (top, bottom), (left, right) = padding
+    x = x[:, top : rows + size - 1 - bottom, left : columns + size - 1 - right]
+    return x, _mix(_evaluation(size).T, tiles.mT @ products)
+
+
+def _overlap_add(tiles: Array, within: int, across: int, step: int) -> Array:
+    """Along one direction, adds the part of each tile that lies past `step` to the tiles that follow."""
+    parts = jnp.split(tiles, list(range(step, TILE, step)), within)
+    shifted = (
+        _pad(part, {within: (0, step - part.shape[within]), across: (n, len(parts) - 1 - n)})
+        for n, part in enumerate(parts)
+    )
+    return reduce(jnp.add, shifted)
 
 
 _winograd.defvjp(_winograd_forward, _winograd_backward)
