@@ -46,7 +46,8 @@ def build(captions: Sequence[Sequence[str]], min_count: int, max_words: int, kno
     if known:
         added, rare = vocabulary.words[len(known) :], sorted(set(counts) - set(vocabulary.words))
         log.info("New words: %s", some_of(added, 10) or "none")
-        log.info("Too rare for config.data.min_count: %s", some_of(rare, 10) or "none")
+        if rare:
+            log.info("Too rare for config.data.min_count: %s", some_of(rare, 10))
     tokens = np.full((len(sentences), max_words + 1), PAD, np.int32)
     for row, words in zip(tokens, sentences, strict=True):
         ids = vocabulary.encode(words, max_words)

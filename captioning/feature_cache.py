@@ -18,6 +18,7 @@ from captioning.features import Features, FrozenEncoder, encoder_batch_size
 from common import cache, devices
 from common.dataset import Split
 from common.inference import map_rows
+from common.parallel import thread_map
 from common.progress import bar, byte_size, log
 
 CACHE_VERSION = 1  # raise it when preprocessing or an encoder changes its output
@@ -84,7 +85,7 @@ class CachedView:
                 return views.pixels(encoded, spec.crop, spec)
             return views.crop_and_flip(views.pixels(encoded, spec.resize, spec), spec.crop, self._draws[row])
 
-        return np.stack([pixels(row) for row in rows])
+        return np.stack(list(thread_map(pixels, rows)))
 
 
 def fill(cached: Sequence[CachedView]) -> None:

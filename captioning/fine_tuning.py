@@ -42,9 +42,11 @@ def inherit(fresh: Variables, parent: Variables) -> Variables:
     def grow(new: Any, old: Any) -> Any:
         if new.shape == old.shape:
             return old
-        # A new word starts as a slight variation on the average word: likely enough to be learned soon.
-        start = old[FIRST_WORD:].mean(0, keepdims=True) + (0.1 if new.ndim > 1 else 0) * new[len(old) :]
-        return jnp.concatenate([old, start])
+        # A new word is as likely as it is frequent in the new captions, and is otherwise an average word.
+        added = new[len(old) :]
+        return jnp.concatenate(
+            [old, added if new.ndim == 1 else old[FIRST_WORD:].mean(0)[None] + 0.1 * added]
+        )
 
     decoder = {name: value for name, value in parent["params"].items() if name != "encoder"}
     return jax.tree.map(grow, fresh, {**parent, "params": decoder})

@@ -98,7 +98,7 @@ def train(task: str, description: str | None) -> None:
 
     if "batch_size" in config:
         devices.check_batch_size(config.batch_size)
-    if arguments.workdir:
+    if arguments.workdir and devices.is_lead():  # NFS would remember that it was absent
         run.check_workdir(arguments.workdir.expanduser())
     results = _find(task, "task:train")(config, arguments.workdir)
     if devices.is_lead():

@@ -4,6 +4,7 @@ import ast
 import difflib
 import json
 import math
+import pkgutil
 import runpy
 from collections.abc import Iterator, Mapping
 from inspect import signature
@@ -74,6 +75,8 @@ def load(spec: str, overrides: Mapping[str, str], defaults: ConfigDict) -> Confi
     path = _find(file + ".py" if separator else spec)
     if path.suffix == ".json":
         config = from_json(path, defaults)
+        if "method" in defaults:  # such a task has other settings for each of its methods
+            defaults = pkgutil.resolve_name(f"{config.task}.config:default_config")(config.method)
         for key, _ in flatten(config):
             _setting(defaults, key)
         config.log.repeats = str(path.absolute().parent)

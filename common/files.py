@@ -13,7 +13,7 @@ import zipfile
 import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack, contextmanager, suppress
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import BinaryIO, Self
@@ -186,7 +186,10 @@ def _zip_members(path: Path, stack: ExitStack) -> Iterator[tuple[str, Reader]]:
     archive = stack.enter_context(zipfile.ZipFile(path))
     for member in archive.infolist():
         if not member.is_dir():
-            yield member.filename, partial(archive.read, member)
+            name = member.filename
+            with suppress(UnicodeError):  # macOS writes UTF-8 names without saying so
+                name = name.encode("cp437").decode()
+            yield name, partial(archive.read, member)
 
 
 def _tar_members(path: Path, stack: ExitStack) -> Iterator[tuple[str, Reader]]:

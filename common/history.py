@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 from flax import traverse_util
-from tensorboardX import SummaryWriter
+from tensorboardX import summary
+from tensorboardX.event_file_writer import EventsWriter
+from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 from common import devices
 from common.run import Run
@@ -29,26 +31,34 @@ class History:
         run.write(HISTORY_FILE, "".join(json.dumps(row) + "\n" for row in kept).encode())
         self._path = run.folder / HISTORY_FILE
         self._started = time.monotonic() - (kept[-1]["seconds"] if kept else 0)
-        self._events = SummaryWriter(
-            str(run.folder / "tensorboard"), purge_step=step + 1, write_to_disk=devices.is_lead()
-        )
+        if devices.is_lead():
+            # Not `SummaryWriter`, whose thread dies on a full disk and leaves the training waiting for it.
+            (run.folder / "tensorboard").mkdir(exist_ok=True)
+            self._events = EventsWriter(str(run.folder / "tensorboard/events"))
+            self._write(step + 1, session_log=SessionLog(status=SessionLog.START))
 
     def add(self, step: int, epoch: float, phase: str, split: str, metrics: Mapping[str, Any]) -> None:
+        if not devices.is_lead():
+            return
         scalars = {name: value for name, value in metrics.items() if isinstance(value, int | float)}
         seconds = round(time.monotonic() - self._started, 2)
         row = {"step": step, "epoch": round(epoch, 4), "seconds": seconds, "phase": phase, "split": split}
-        if devices.is_lead():
-            with self._path.open("a") as file:
-                file.write(json.dumps(row | scalars) + "\n")
+        with self._path.open("a") as file:
+            file.write(json.dumps(row | scalars) + "\n")
         for name, value in scalars.items():
-            self._events.add_scalar(f"{split}/{name}", value, step)
+            self._write(step, summary=summary.scalar(f"{split}/{name}", value))
 
     def add_weights(self, step: int, params: Mapping[str, Any]) -> None:
         if not devices.is_lead():
             return
         for name, array in traverse_util.flatten_dict(dict(params), sep="/").items():
             values = np.asarray(array).ravel()
-            self._events.add_histogram(name, values[:: len(values) // 20_000 + 1], step, bins=40)
+            self._write(step, summary=summary.histogram(name, values[:: len(values) // 20_000 + 1], 40))
 
     def close(self) -> None:
-        self._events.close()
+        if devices.is_lead():
+            self._events.close()
+
+    def _write(self, step: int, **content: Any) -> None:
+        self._events.write_event(Event(wall_time=time.time(), step=step, **content))
+        self._events.flush()

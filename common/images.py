@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
-from PIL import ExifTags, Image, ImageOps, UnidentifiedImageError
+from PIL import ExifTags, Image, UnidentifiedImageError
 
 from common.errors import UserError
 
@@ -20,6 +20,16 @@ SUFFIXES = frozenset(
     for group in ("jpg jpeg jpe jfif png webp heic heif avif", "gif bmp tif tiff pbm pgm ppm jp2")
     for suffix in group.split()
 )
+
+TURNS = {  # by EXIF orientation
+    2: Image.Transpose.FLIP_LEFT_RIGHT,
+    3: Image.Transpose.ROTATE_180,
+    4: Image.Transpose.FLIP_TOP_BOTTOM,
+    5: Image.Transpose.TRANSPOSE,
+    6: Image.Transpose.ROTATE_270,
+    7: Image.Transpose.TRANSVERSE,
+    8: Image.Transpose.ROTATE_90,
+}
 
 Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray
 
@@ -103,8 +113,8 @@ def _as_displayed(image: Image.Image, stored_size: tuple[int, int], name: str) -
     stored_shape = image.size
     image.load()
     orientation = image.getexif().get(ExifTags.Base.Orientation, 1)
-    if orientation != 1:
-        image = ImageOps.exif_transpose(image)
+    if orientation in TURNS:  # Pillow's `exif_transpose` also rewrites the tags, and fails on an odd one
+        image = image.transpose(TURNS[orientation])
     turned = image.size != stored_shape  # Pillow turns a TIFF as it loads, and other formats on request
     return Picture(_to_rgb(image), (height, width) if turned else (width, height))
 

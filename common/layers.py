@@ -37,9 +37,10 @@ class Conv(nn.Module):
     @nn.nowrap
     def weight(self, name: str, initializer: nn.initializers.Initializer, shape: tuple[int, ...]) -> Array:
         """`param` traces the initialiser at every call, which doubles the time to trace a ResNet."""
-        stored = self.get_variable("params", name)
-        fits = stored is not None and stored.shape == shape
-        return (stored if fits else self.param(name, initializer, shape)).astype(self.dtype)
+        stored: Array | None = self.get_variable("params", name)
+        if stored is None or stored.shape != shape:
+            stored = self.param(name, initializer, shape)
+        return jnp.asarray(stored, self.dtype)
 
 
 class BatchNorm(nn.Module):

@@ -126,8 +126,9 @@ class _Training:
                 validate = last or done % (phase.validate_every or phase.plan.steps_per_epoch) == 0
                 save = last or (config.log.checkpoint_steps > 0 and step % config.log.checkpoint_steps == 0)
                 is_logged = validate or save or step % config.log.every_steps == 0
-                stop_signal = self.stop_requests.poll(step, is_logged)
-                if not (is_logged or stop_signal):
+                overdue = time.monotonic() - self.saved_at > config.log.checkpoint_seconds
+                stop_signal, overdue = self.stop_requests.poll(step, is_logged, overdue)
+                if not (is_logged or stop_signal or overdue):
                     continue
 
                 epoch, means = done / phase.plan.steps_per_epoch, self.means(pending, step)
@@ -141,7 +142,10 @@ class _Training:
                     progress.clear()
                     summary = f"loss {means['loss']:.3f}, validation {self.job.select_by} {score:.4f}"
                     log.info("%s epoch %.4g: %s, %.0f examples/s", phase.name, epoch, summary, rate)
-                self.save_if_due(state, step, save or bool(stop_signal))
+                if save or stop_signal or overdue:
+                    self.save(state, step)
+                if last:  # no later step would notice a signal that came meanwhile
+                    stop_signal, _ = self.stop_requests.poll(step, is_logged)
                 if stop_signal:
                     log.warning("Stopped, and saved step %d. Run the same command to resume.", step)
                     stopping.stop(stop_signal)
@@ -167,12 +171,10 @@ class _Training:
             self.run.save_arrays(model, step=step, score=score)
         return score
 
-    def save_if_due(self, state: State, step: int, due: bool) -> None:
-        overdue = time.monotonic() - self.saved_at > self.run.config.log.checkpoint_seconds
-        if due or devices.from_lead(np.int32(overdue)):
-            self.finite_copy(state, step)
-            self.checkpoints.save(step, state)
-            self.saved_at = time.monotonic()
+    def save(self, state: State, step: int) -> None:
+        self.finite_copy(state, step)
+        self.checkpoints.save(step, state)
+        self.saved_at = time.monotonic()
 
     def finite_copy(self, tree: Variables | State, step: int) -> Variables:
         """A step's loss is computed before its update, so a finite loss does not vouch for the weights."""

@@ -50,7 +50,6 @@ Section = Table | Plot | Gallery
 
 def publish(run: Run, results: Results, sections: Sequence[Section], skipped: Sequence[str] = ()) -> None:
     """Writes a finished run's `results.json` and `report.html`."""
-    run.write_json(RESULTS_FILE, results)
     if not devices.is_lead():
         return
     config = run.config
@@ -64,7 +63,8 @@ def publish(run: Run, results: Results, sections: Sequence[Section], skipped: Se
         *(left_out if skipped else []),
         Table("Config", ["setting", "value"], [(k, json.dumps(v)) for k, v in configs.flatten(config)]),
     ]
-    run.write("report.html", render(f"{config.task}: {config.name}", page, command).encode())
+    run.write("report.html", render(f"{config.task}: {config.name}", page, command).encode(errors="replace"))
+    run.write_json(RESULTS_FILE, results)  # last, since it says that the run is finished
     log.info("Report: %s", run.folder / "report.html")
 
 

@@ -97,6 +97,8 @@ def _join(flags: argparse.Namespace) -> None:
         }
     elif not (flags.distributed or int(os.environ.get("SLURM_STEP_NUM_TASKS", "1")) > 1):
         return
+    # Only the first process writes the compilation cache, and the others would wait for its share of tuning.
+    os.environ["XLA_FLAGS"] = "--xla_gpu_shard_autotuning=false " + os.environ.get("XLA_FLAGS", "")
     # The transports print to standard output, which is for results.
     sys.stdout = os.fdopen(os.dup(sys.stdout.fileno()), "w")
     os.dup2(sys.stderr.fileno(), 1)

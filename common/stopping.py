@@ -31,22 +31,22 @@ class StopRequests:
         for number, handler in self._handlers.items():
             signal.signal(number, handler)
 
-    def poll(self, step: int, is_logged: bool) -> int:
-        """The signal to stop for, or 0. Every host gets the same answer at the same step.
+    def poll(self, step: int, is_logged: bool, overdue: bool = False) -> tuple[int, bool]:
+        """The signal to stop for, or 0, and whether any host finds a checkpoint overdue. All hosts agree.
 
         Asking other hosts waits for the devices, so it is left to log steps unless those are far apart.
         """
         own = max(self._received, default=0)
         if jax.process_count() == 1:
-            return own
+            return own, overdue
         if not is_logged and step < self._next_meeting:
-            return 0
+            return 0, False
         last_step, last_time = self._last_meeting or (step, 0.0)
         self._last_meeting = step, time.monotonic()
         affordable = PATIENCE_SECONDS * (step - last_step) / (time.monotonic() - last_time)
-        numbers, gaps = devices.gather_from_hosts(np.array([[own, affordable]], np.int32)).T
+        numbers, late, gaps = devices.gather_from_hosts(np.array([[own, overdue, affordable]], np.int32)).T
         self._next_meeting = step + int(gaps.min())
-        return int(numbers.max())
+        return int(numbers.max()), bool(late.any())
 
     def _note(self, number: int, _: object) -> None:
         if number == signal.SIGINT and number in self._received:

@@ -6,6 +6,7 @@ import signal
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from typing import Any
 
 # Before Gradio is imported, since it reports its use even then.
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
@@ -52,9 +53,9 @@ def serve(title: str, lay_out: Callable[[], None], port: int | None) -> None:
 
 def upload(label: str = "Photo") -> gr.Image:
     """Gives the file as it was sent, so that it is read as `predict` would read it."""
-    return gr.Image(
-        label=label, type="filepath", image_mode=None, sources=["upload", "clipboard"], height=380
-    )
+    component: Any = gr.Image(label=label, sources=["upload", "clipboard"], height=380)
+    component.preprocess = lambda sent: sent and sent.path  # Gradio would open it, and fail on a bad one
+    return component
 
 
 @contextmanager

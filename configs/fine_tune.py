@@ -12,7 +12,7 @@ def get_config() -> ConfigDict:
     config = region_attention_config()  # the architecture and the encoder will be those of `init_from`
     config.data.update(min_count=1, buckets=1)
     config.encoder.views = 2
-    config.epochs = 15
+    config.epochs = 20
     config.optimizer.learning_rate = 1e-3
     config.self_critical.epochs = 0
     return config

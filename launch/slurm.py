@@ -22,7 +22,7 @@ MOST_RESTARTS = 100
 # Slurm signals only the job's step before a preemption or the time limit. `scancel` ends this shell too,
 # so a cancelled job never reaches the requeue.
 RUN_AND_REQUEUE = f"""\
-srun "${{command[@]}}"
+srun --cpus-per-task="$SLURM_CPUS_PER_TASK" "${{command[@]}}"
 status=$?
 if [ $status = {128 + signal.SIGTERM} ] && [ "${{SLURM_RESTART_COUNT:-0}}" -lt {MOST_RESTARTS} ]; then
   scontrol requeue "${{SLURM_ARRAY_JOB_ID:-$SLURM_JOB_ID}}${{SLURM_ARRAY_TASK_ID:+_$SLURM_ARRAY_TASK_ID}}"

@@ -42,8 +42,12 @@ class Trial:
         if not (self.folder / "results.json").exists():
             return False
         stored = configs.from_json(self.folder / "config.json", self.config)
-        same_source = stored.data.source == self.config.data.source
-        return same_source and configs.decisive_settings(stored) == configs.decisive_settings(self.config)
+        # A run records the weights' revision even if it was given none.
+        return all(
+            stored[key] == value or (key.endswith(".revision") and not value)
+            for key, value in configs.flatten(self.config)
+            if not key.startswith("log.")
+        )
 
 
 class Plan(NamedTuple):

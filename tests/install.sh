@@ -20,6 +20,12 @@ python -m captioning.data.scenes scenes
 python -m captioning.predict --workdir="$(echo runs/attn-*)" scenes | grep --count '"caption"'
 test -s runs/attn-*/report.html
 
+# From a git URL: the last commit, so this is left out in a copy that has none.
+if git -C "$checkout" rev-parse --quiet --verify HEAD >/dev/null; then
+  pip install --quiet --no-deps --force-reinstall "git+$(python -c 'import pathlib, sys; print(pathlib.Path(sys.argv[1]).as_uri())' "$checkout")"
+  python -m mnist.train --config=configs/mnist_ridge.py --config.data.source=demo
+fi
+
 # The tests that train no model.
 pip install --quiet --no-compile pytest pytest-xdist pycocoevalcap scikit-learn
 cd "$checkout"

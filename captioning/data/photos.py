@@ -27,7 +27,8 @@ def examples(photos: Sequence[Photo]) -> Iterator[Example | Skipped]:
 
 
 def _example(photo: Photo) -> Example:
-    captions = [" ".join(caption.split()) for caption in photo.captions if any(map(str.isalnum, caption))]
+    whole = (text.encode(errors="ignore").decode() for text in photo.captions)  # JSON allows half an emoji
+    captions = [" ".join(caption.split()) for caption in whole if any(map(str.isalnum, caption))]
     if not captions:
         raise UserError(f"{photo.name} has no caption.")
     encoded = photo.read()

@@ -7,8 +7,8 @@ from PIL import Image
 from common.parallel import chunks
 
 SIDE = 16
-BRIGHTNESS_TOLERANCE = 2.0  # levels, in each of 4x4 blocks
-DETAIL_TOLERANCE = 0.1  # of the difference between two thumbnails, as a share of their contrast
+BRIGHTNESS_TOLERANCE = 4.0  # levels, in each of 4x4 blocks
+DETAIL_TOLERANCE = 0.15  # of the difference between two thumbnails, as a share of their contrast
 
 Thumbnails = UInt8[np.ndarray, "count 16 16 3"]
 

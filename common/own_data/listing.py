@@ -24,6 +24,7 @@ SHARED_COLUMNS = {
         (f"file(name|path)?|{PICTURE}(name|path|file|filename)", PICTURE, "path", "imageid"), True
     ),
     "split": Column(("split",)),
+    "set": Column(("set", "subset", "partition")),
 }
 SPLIT_NAMES = {
     **dict.fromkeys(("train", "training", "restval"), "train"),
@@ -70,12 +71,24 @@ def list_pictures(files: Files, kind: Kind) -> Listing:
         return _from_tfds(prepared, kind)
     locator, found, faults = Locator(files, None), {}, []
     candidates = [p for p in paths if p.suffix.lower() in TABLE_SUFFIXES or p.name.lower() == "captions.txt"]
-    for path in [path for path in candidates if path.stem.lower() == "metadata"] or candidates:
+    chosen = [path for path in candidates if path.stem.lower() == "metadata"]
+    # Beside metadata files, other tables count only in a split's folder that has none.
+    bare = [
+        p
+        for p in candidates
+        if _split_of_folder(p.parent.name) and all(m.parent not in p.parents for m in chosen)
+    ]
+    for path in chosen + bare if chosen else candidates:
         try:
             found[path] = _read_table(locator, path, root, kind)
         except NotATable as error:
+            if path.suffix.lower() != ".json" and (path in chosen or path in bare):
+                raise  # leaving it out would lose a split
             faults.append(str(error))
     if found:
+        for fault in faults:
+            log.info("Left out: %s", fault)
+        locator.table_folders = {path.parent for path in found}
         return _from_tables(found, root, locator, kind)
     if kind.has_class_folders and any(
         map(str.isdecimal, {n for p in paths for n in p.relative_to(root).parts})
@@ -96,6 +109,7 @@ def _from_tables(
     pictures: dict[tuple[PurePosixPath, str], list[Row]] = defaultdict(list)
     missing = set()
     for table, rows in found.items():
+        rows = [_with_set_as_split(row) for row in rows]
         has_splits = any("split" in row.cells for row in rows)
         table_split = _split_of_table(table, list(found), root) if len(found) > 1 and not has_splits else ""
         for row in bar(rows, f"Reading {table.name}"):
@@ -123,8 +137,13 @@ def _from_class_folders(
         name = path.relative_to(root)
         if path.suffix.lower() not in images.SUFFIXES:
             continue
-        if label := next(filter(str.isdecimal, name.parts[:-1]), None):
-            row = Row(str(name), {kind.target: [label]})
+        labels = list(filter(str.isdecimal, name.parts[:-1]))
+        if len(labels) > 1:
+            raise UserError(
+                f"{name} could be in class {labels[0]} or {labels[1]}. Rename one of the folders."
+            )
+        if labels:
+            row = Row(str(name), {kind.target: labels})
             listed.append(Listed(str(name), "", [row], partial(locator.read, path)))
         else:
             yield Skipped(f"{name} is not in a folder named by a number")
@@ -148,6 +167,12 @@ def _from_tfds(folders: Sequence[PurePosixPath], kind: Kind) -> Listing:
                 yield Skipped(f"{where} has no {kind.target}")
 
 
+def _with_set_as_split(row: Row) -> Row:
+    """A column called `set` is the split only if it holds a split's name."""
+    is_split = row.text("set").lower() in SPLIT_NAMES
+    return Row(row.where, {"split": row.cells["set"], **row.cells}) if is_split else row
+
+
 def _split_of_row(row: Row) -> str:
     if row.text("split").lower() not in SPLIT_NAMES:
         raise row.fault("split", "is unknown", "Write train, validation or test in every row")
@@ -165,12 +190,20 @@ def _split_of_table(table: PurePosixPath, among: Sequence[PurePosixPath], root: 
     return named[-1] if named else ""
 
 
+def _split_of_folder(name: str) -> str:
+    """Also for such names as val2017 and test_set."""
+    return SPLIT_NAMES.get(re.sub(r"[ _-]?(\d+|set|data|images)$", "", name.lower()), "")
+
+
 def _with_folder_splits(listed: list[Listed]) -> list[Listed]:
-    """Folders such as train/ and test/ are splits, if every picture is in one and they are not all in one."""
+    """Folders such as train/ and test/ are splits, if there are two or more of them."""
     splits = [
-        next(filter(None, map(SPLIT_NAMES.get, picture.name.lower().split("/")[:-1])), "")
-        for picture in listed
+        next(filter(None, map(_split_of_folder, picture.name.split("/")[:-1])), "") for picture in listed
     ]
-    if any(picture.split for picture in listed) or "" in splits or len(set(splits)) < 2:
+    if any(picture.split for picture in listed) or len(set(splits) - {""}) < 2:
         return listed
+    if "" in splits:
+        raise UserError(
+            f"{listed[splits.index('')].name} is outside the folders of the splits. Move it into one of them."
+        )
     return [picture._replace(split=split) for picture, split in zip(listed, splits, strict=True)]

@@ -16,6 +16,7 @@ class Locator:
         """Searches `files`, or the folder of a `table` that was given on its own."""
         self._files, self._table = files, table
         self.watched: set[str] = set()  # what the answers depend on
+        self.table_folders: set[PurePosixPath] = set()
         self._absolute_origins: dict[PurePosixPath, tuple[str, ...]] = {}
 
     def find(self, written: str, folder: PurePosixPath, where: str) -> PurePosixPath | None:
@@ -36,7 +37,11 @@ class Locator:
                 raise UserError(f"{where}: {written} is not here, and an earlier row took {matches[0]}.")
         else:
             matches = [path for path in named if _folded(path.parts[-len(parts) : -1]) == parts[:-1]]
-            matches = [path for path in matches if path.is_relative_to(folder)] or matches
+            beside = [path for path in matches if path.is_relative_to(folder)]
+            # Pictures beside another table are that table's, even if they have the same name.
+            matches = beside or [
+                p for p in matches if self.table_folders.isdisjoint(set(p.parents) - set(folder.parents))
+            ]
         if len(matches) > 1 and len(set(map(self.read, matches))) > 1:
             raise UserError(
                 f"{where}: {written} could be {matches[0]} or {matches[1]}. Give more of its path."
@@ -50,15 +55,20 @@ class Locator:
         except OSError as error:
             raise UserError(f"{path} cannot be read: {error.strerror}.") from error
 
+    def _watch_or_skip(self, folder: Path) -> bool:
+        """A folder's time changes when a missing picture is put into it."""
+        if not (is_skipped := is_our_output(folder)):
+            self.watched.add(str(folder))
+        return is_skipped
+
     @cached_property
     def _index(self) -> dict[str, list[PurePosixPath]]:
         """Pictures by name, with their extension and without."""
         if self._table:
             folder = self._table.parent
             folder = folder.parent if folder.name == "annotations" else folder  # as COCO is laid out
-            paths = list(map(PurePosixPath, walk(folder, skip=is_our_output)))
-            # A folder's time changes when a missing picture is put into it.
-            self.watched.update(str(path.parent) for path in paths)
+            paths = list(map(PurePosixPath, walk(folder, skip=self._watch_or_skip)))
+            self.watched.add(str(folder))
         else:
             paths = self._files.paths()
         index = defaultdict(list)

@@ -20,6 +20,7 @@ from common.progress import log, some_of
 
 SEPARATORS = ",;\t|"
 MOST_TITLE_ROWS = 100
+QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
 SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
 
 
@@ -96,6 +97,11 @@ def _csv_rows(text: str, name: str, columns: Columns) -> Iterator[Row]:
     )
     try:
         for values in csv.reader(lines, delimiter=separator, skipinitialspace=True, strict=True):
+            if any(
+                re.search(rf"(?i)[\r\n][^ {separator}]+\.(jpe?g|png|heic|webp)[{separator}]", v)
+                for v in values
+            ):
+                raise csv.Error("a cell takes in the next rows")
             number += 1
             if any(map(str.strip, values[width:])):
                 if not runs_on:
@@ -191,7 +197,8 @@ def _cells(values: Sequence[Any], places: Places) -> dict[str, list[str]]:
 def _texts(value: Any) -> list[str]:
     if isinstance(value, str) and re.fullmatch(r"\s*\[.*\]\s*", value, re.DOTALL):  # a data frame's list
         with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            value = ast.literal_eval(value.strip())
+            # NumPy prints no commas, and Python would join the strings.
+            value = ast.literal_eval(re.sub(rf"({QUOTED})\s*,?", r"\1,", value.strip()))
     if isinstance(value, list):
         return [text for item in value for text in _texts(item)]
     if isinstance(value, dict):  # such as TFDS's {"id": 1, "text": "a dog"}

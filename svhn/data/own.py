@@ -24,11 +24,13 @@ KIND = Kind(
         "box": Column(("box",)),  # as `predict` prints it
         "left": Column(("(b?box)?(left|xmin|x1)", "(b?box)?x")),
         "top": Column(("(b?box)?(top|ymin|y1)", "(b?box)?y")),
+        "x0": Column(("x0",)),  # with these, x1 and y1 are the far corner
+        "y0": Column(("y0",)),
         "right": Column(("(b?box)?(right|xmax|x2)",)),
         "bottom": Column(("(b?box)?(bottom|ymax|y2)",)),
         "width": Column(("b?boxw(idth)?", "w", "width")),
         "height": Column(("b?boxh(eight)?", "h", "height")),
-        "bbox": Column(("bbox",)),
+        "bbox": Column(("bbox|boundingbox|boxes", "xcent(er|re)|cent(er|re)x|cx")),  # conventions differ
     },
     "table of image and number, and no digitStruct.mat (SVHN's format 1)",
 )
@@ -76,15 +78,15 @@ def _box(row: Row) -> tuple[float, ...] | None:
 
     if "box" in row.cells:
         box = [pixels("box", text) for text in row.cells["box"]]
+    elif "x0" in row.cells:
+        box = [pixels(name, row.text(name)) for name in ("x0", "y0", "left", "top")]
     elif row.cells.keys() & {"left", "top", "right", "bottom"}:
         by_size = not row.cells.keys() & {"right", "bottom"}
         names = ("left", "top", "width", "height") if by_size else ("left", "top", "right", "bottom")
         box = [pixels(name, row.text(name)) for name in names]
         box[2:] = [box[0] + box[2], box[1] + box[3]] if by_size else box[2:]
     elif "bbox" in row.cells:
-        raise row.fault(
-            "bbox", "could end in a size or in a corner", "Use left, top, width and height columns"
-        )
+        raise row.fault("bbox", "could be meant in several ways", "Use left, top, width and height columns")
     else:
         return None
     if len(box) != 4 or min(box[2] - box[0], box[3] - box[1]) <= 1:
@@ -94,7 +96,8 @@ def _box(row: Row) -> tuple[float, ...] | None:
 
 def _annotated(picture: pictures.Picture[list[Number]], number: Number) -> tuple[str, Annotation, bytes]:
     content, box = picture.read(), np.array(number.box or (0, 0, *picture.size), float)
-    if (box[:2] >= picture.size).any() or (box[2:] <= 0).any():
+    inside = box.clip(0, np.tile(picture.size, 2))
+    if (inside[2:] - inside[:2] < (box[2:] - box[:2]) / 2).any():
         raise UserError(
             f"{number.where}: the box lies outside {picture.name}, which is "
             f"{picture.size[0]}x{picture.size[1]} as displayed. Give the box in those pixels."

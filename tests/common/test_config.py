@@ -25,6 +25,7 @@ def test_a_bundled_config_is_found_from_any_folder(tmp_path, monkeypatch):
 def test_a_stored_config_repeats(tmp_path):
     config = load(seed="3")
     (tmp_path / "config.json").write_text(json.dumps(config.to_dict()))
+    config.log.repeats = str(tmp_path)
     assert load(str(tmp_path / "config.json")).to_dict() == config.to_dict()
 
 

@@ -1,9 +1,10 @@
+import io
 import struct
 import zlib
 
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import Image, ImageOps
 
 from common import images
 from common.errors import UserError
@@ -57,6 +58,16 @@ def test_rotation_is_applied(image_format):
     picture = images.load(images.encode(turned, image_format, exif=exif.tobytes(), **options))
     assert picture.full_size == CLEAN.size
     assert difference(picture, CLEAN) < 3
+
+
+@pytest.mark.parametrize("orientation", range(1, 9))
+def test_each_orientation_is_pillows_even_beside_an_odd_tag(orientation):
+    exif = Image.Exif()
+    exif[0x0112], exif[0x010F] = orientation, "maker"
+    encoded = images.encode(CLEAN, "JPEG", exif=exif.tobytes())
+    expected = ImageOps.exif_transpose(Image.open(io.BytesIO(encoded)))
+    resolution_as_text = encoded.replace(b"\x01\x0f\x00\x02", b"\x01\x1a\x00\x02")
+    assert resolution_as_text != encoded and difference(images.load(resolution_as_text), expected) == 0
 
 
 def test_a_large_jpeg_is_reduced_but_keeps_its_size():

@@ -109,6 +109,15 @@ def test_sigterm_saves_at_once(unbroken, tmp_path):
     np.testing.assert_equal(fit(tmp_path)[0], unbroken[0])
 
 
+def test_a_signal_during_the_last_validation_is_not_lost(tmp_path):
+    def scores():
+        yield from range(5)
+        yield signal.raise_signal(signal.SIGTERM) or 5
+
+    with pytest.raises(SystemExit, match="143"):
+        fit(tmp_path, scores=scores())
+
+
 def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(unbroken, tmp_path):
     with pytest.raises(UserError, match=r"not finite at step 11\. The checkpoint of step 6 is kept"):
         fit(tmp_path, hook=lambda phase, step, batch: batch * np.nan if step == 10 else batch)
@@ -229,4 +238,4 @@ def test_checkpoints_come_by_time(tmp_path):
 
     with pytest.raises(Crash):
         fit(tmp_path, toy_config(log={"checkpoint_seconds": 0.0, "checkpoint_steps": 0}), crash)
-    assert Checkpoints(tmp_path / "checkpoints").latest_step() == 4
+    assert Checkpoints(tmp_path / "checkpoints").latest_step() == 5  # not a log step

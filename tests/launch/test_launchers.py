@@ -47,8 +47,8 @@ def test_a_slurm_job_is_requeued_only_after_sigterm(command, calls, status, requ
     ((*_, script),) = calls()
     options = {"--nodes=2", "--ntasks-per-node=4", "--gpus-per-node=4", "--requeue", "--account=lab"}
     assert {f"#SBATCH {option}" for option in options} <= set(script.splitlines())
-    assert bash(script, STATUS=str(status), SLURM_JOB_ID="42") == status
-    srun = ["srun", sys.executable, "-m", "svhn.train", AWKWARD, "--platform=gpu"]
+    assert bash(script, STATUS=str(status), SLURM_JOB_ID="42", SLURM_CPUS_PER_TASK="4") == status
+    srun = ["srun", "--cpus-per-task=4", sys.executable, "-m", "svhn.train", AWKWARD, "--platform=gpu"]
     assert calls() == [srun, *[["scontrol", "requeue", "42"]] * requeued]
 
 

@@ -30,6 +30,7 @@ def test_a_sweep_compares_its_runs_and_does_not_repeat_them(command, tmp_path):
     second = command(*arguments)
     assert second.stdout == first.stdout and "Run folder" not in second.stderr
     assert "config.epochs was 12.0 and is now 13.0" in command(*arguments, "--config.epochs=13").stderr
+    assert command(*arguments[:3], "--dry_run", *flags, "--config.init_from=other").stdout.count("other") == 2
 
 
 def test_pairing_finds_a_small_difference_unless_seeds_disagree():

@@ -1,8 +1,11 @@
 """Training, evaluating and predicting on people's own files."""
 
 import csv
+import html
 import json
 import logging
+import re
+import shlex
 import shutil
 
 import numpy as np
@@ -107,6 +110,12 @@ def test_class_folders_of_any_size_are_scored_as_predict_reads_them(drawings):
     own = json.loads((run / "results.json").read_text())["test"]
     assert whole["accuracy"] == np.mean(right) and own["accuracy"] > 0.6
     assert whole["images_trained_on"] == 200 - own["images"]
+
+
+def test_the_reports_command_repeats_the_run(drawings, command):
+    page = html.unescape((drawings[1] / "report.html").read_text())
+    done = command(*shlex.split(re.search(r"python -m ([^<]+)", page)[1]))
+    assert json.loads(done.stdout) == json.loads((drawings[1] / "results.json").read_text())
 
 
 def test_two_bad_files_among_200_give_198_results_and_two_named_errors(drawings, command, tmp_path):

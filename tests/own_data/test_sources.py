@@ -171,6 +171,46 @@ def test_changed_and_added_files_are_noticed_and_bad_ones_are_named(album, write
     assert prepare(table).fingerprint != third.fingerprint
 
 
+def test_a_given_split_is_never_mixed_into_another(album, write_table, tmp_path):
+    source, names = tmp_path / "set", [f"{n:03}.jpg" for n in range(10)]
+    for offset, folder in enumerate(("train", "test_set")):
+        (source / folder).mkdir(parents=True)
+        for n, name in enumerate(names):
+            shutil.copy(tmp_path / f"photos/{10 * offset + n:03}.jpg", source / folder / name)
+    (source / "train/003.jpg").unlink()
+    rows = [[name, "a shape"] for name in names]
+    write_table(source / "train/metadata.csv", [HEADER, *rows])
+    write_table(source / "test_set/labels.csv", [HEADER, *rows])
+    data = prepare(source)
+    assert len(data["test"]) == 10 and data.skipped == [
+        "train/metadata.csv, row 5: there is no picture 003.jpg"
+    ]
+
+    write_table(source / "test_set/labels.csv", [["imgae", "caption"], *rows])
+    with pytest.raises(UserError, match=r"labels\.csv has no header row"):
+        prepare(source)
+    paths = ["train/000.jpg", "test_set/000.jpg", "../photos/005.jpg"]
+    with pytest.raises(UserError, match=r"005\.jpg is outside the folders of the splits"):
+        prepare(write_table(source / "all.csv", [HEADER, *([path, "x"] for path in paths)]))
+
+
+def test_pictures_added_in_a_new_folder_are_noticed(album, write_table, tmp_path):
+    (tmp_path / "years").mkdir()
+    (tmp_path / "photos").rename(tmp_path / "years/2023")
+    table = write_table(tmp_path / "t.csv", [HEADER, ["000.jpg", "a"], ["late.jpg", "b"]])
+    assert len(prepare(table, unsplit="test")["test"]) == 1
+    (tmp_path / "years/2024").mkdir()
+    shutil.copy(tmp_path / "years/2023/001.jpg", tmp_path / "years/2024/late.jpg")
+    assert len(prepare(table, unsplit="test")["test"]) == 2
+
+
+def test_two_numbered_folders_leave_the_class_unclear(tmp_path):
+    (tmp_path / "2024/7").mkdir(parents=True)
+    Image.new("L", (28, 28)).save(tmp_path / "2024/7/a.png")
+    with pytest.raises(UserError, match="could be in class 2024 or 7"):
+        digit_sources.prepare(str(tmp_path))
+
+
 def test_a_phones_pictures_are_prepared(write_table, tmp_path):
     images.load(np.zeros((1, 1), np.uint8))  # registers HEIF
     Image.new("RGB", (64, 48), "red").save(tmp_path / "IMG_1.HEIC", "HEIF")
@@ -210,6 +250,7 @@ BOXES = {
     "size": (["left", "top", "width", "height"], [10, 20, 30.5, 40]),
     "short names": (["X", "Y", "W", "H"], [10, 20, "30,5", 40]),
     "corners": (["xmin", "ymin", "xmax", "ymax", "width", "height"], [10, 20, 40.5, 60, 96, 96]),
+    "from zero": (["x0", "y0", "x1", "y1", "width", "height"], [10, 20, 40.5, 60, 96, 96]),
     "as predict prints it": (["box"], ["[10, 20, 40.5, 60]"]),
     "none": ([], []),
 }
@@ -241,6 +282,7 @@ def test_a_large_photo_is_stored_smaller_with_its_box(write_table, tmp_path):
         (["photos/000.jpg", "13", 1, 1, 9, 9], "row 3: the number '13' contradicts t.csv, row 2"),
         (["photos/001.jpg", "13", 0.1, 0.1, 0.5, 0.5], "row 3: the box .* in pixels"),
         (["photos/001.jpg", "13", 500, 1, 9, 9], "row 3: the box lies outside"),
+        (["photos/001.jpg", "13", 1, 1, 5000, 9], "row 3: the box lies outside"),
         (["photos/001.jpg", "13", "1,000", 1, 9, 9], "row 3: the left '1,000'"),
         (["photos/001.jpg", "13", "1.200", 1, 9, 9], "row 3: the left '1.200' could be thousands"),
         (["photos/001.jpg", "13"], "row 3 has no box"),

@@ -63,6 +63,11 @@ def test_a_short_file_keeps_its_letters(encoding, caption):
     assert read(f"image,caption\r\na.jpg,{caption}\r\n".encode(encoding)) == [("a.jpg", caption)]
 
 
+def test_a_list_as_numpy_prints_it_keeps_its_captions_apart():
+    content = 'image,captions\na.jpg,"[\'a dog\' ""it\'s a cat""\n \'a bird\']"'
+    assert [caption for _, caption in read(content)] == ["a dog", "it's a cat", "a bird"]
+
+
 def test_in_a_text_file_a_caption_runs_to_the_end_of_its_line():
     assert read(CLEAN.replace('"', ""), "captions.txt") == EXPECTED
 
@@ -72,6 +77,7 @@ def test_in_a_text_file_a_caption_runs_to_the_end_of_its_line():
     [
         (CLEAN.replace('"', ""), "row 2: it has more cells"),
         (CLEAN.replace('noir"', "noir"), "row 2: a quotation mark is not closed"),
+        ('image,caption\na.jpg,"a dog\nb.jpg,a nail of 3"\n', "row 2: a quotation mark is not closed"),
         ("a.jpg,a dog\n", "no header row with the columns image and caption"),
         ("", "no header row"),
         ("image,photo,caption\n", "row 1: each of the columns 'image', 'photo'"),

@@ -5,6 +5,7 @@ import re
 from collections import Counter
 
 import jax
+import numpy as np
 import pytest
 from jax._src.array import ArrayImpl
 
@@ -27,7 +28,23 @@ def test_steps_compile_a_few_times_and_transfer_nothing_until_logged(
 
     def counting(*arguments):
         train_step = compile_step(*arguments)
-        return lambda state, batch: (train_step(state, batch), done.append(1))[0]
+
+        def watched_step(state, batch):
+            state, scalars = train_step(state, batch)
+            done.append(1)
+            return state, {name: Watched(value) for name, value in scalars.items()}
+
+        return watched_step
+
+    class Watched:
+        """A step's result, which can be waited for, and otherwise only be read through NumPy."""
+
+        def __init__(self, array):
+            self.array, self.block_until_ready = array, array.block_until_ready
+
+        def __array__(self, *_, **__):
+            transfers.add(len(done))
+            return np.asarray(self.array)
 
     # JAX's transfer guard ignores the CPU, so this watches the property that copies an array to the host.
     value = ArrayImpl._value
