@@ -16,6 +16,7 @@ SHARED = {
 CASES = {
     "captioning": {
         "data.demo_scenes": 104,
+        "data.max_words": 3,  # further on, a barely trained model's words are ties, which rounding decides
         "epochs": 1,
         "model.dropout": 0.2,
         "model.image": "every_step",

@@ -14,7 +14,7 @@ from tests.scale.cases import CASES, train_here
 
 EVERY = 5
 LONGER = {
-    "captioning": {"epochs": 3, "data.buckets": 4, "self_critical.epochs": 1},
+    "captioning": {"epochs": 3, "data.buckets": 4, "data.max_words": 20, "self_critical.epochs": 1},
     "svhn": {"epochs": 2, "validations": 1},
     "mnist": {"epochs": 3},
 }
