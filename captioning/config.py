@@ -56,9 +56,9 @@ def region_attention_config() -> ConfigDict:
         cell="gru", attention="spatial", image="every_step", hidden=384, dropout=0.3, tie_embeddings=True
     )
     config.label_smoothing = 0.1
-    config.epochs = 6
+    config.epochs = 7
     config.optimizer.update(
-        name="adamw", learning_rate=3e-3, schedule="linear", weight_decay=0.1, clip_norm=1.0
+        name="muon", learning_rate=3e-3, schedule="linear", weight_decay=0.1, clip_norm=1.0
     )
     config.average_decay = 0.0  # the schedule ends at zero, which settles the weights as well
     config.self_critical.epochs = 4

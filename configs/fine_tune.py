@@ -13,6 +13,6 @@ def get_config() -> ConfigDict:
     config.data.update(min_count=1, buckets=1)
     config.encoder.views = 2
     config.epochs = 20
-    config.optimizer.learning_rate = 1e-3
+    config.optimizer.update(name="adamw", learning_rate=1e-3)
     config.self_critical.epochs = 0
     return config

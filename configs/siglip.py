@@ -11,7 +11,5 @@ from captioning.config import region_attention_config
 def get_config() -> ConfigDict:
     config = region_attention_config()
     config.encoder.update(name="siglip", views=0)
-    config.optimizer.name = "muon"
-    config.epochs = 7
     config.self_critical.epochs = 6
     return config
