@@ -16,7 +16,7 @@ from benchmarks.worker import Facts
 from common.errors import UserError
 
 PATIENCE_SECONDS = 30  # a side that has worked this long is not run again, unless it has only compiled
-SLOW_SECONDS = 75  # a first round this long is the only one
+SLOW_SECONDS = 55  # a first round this long is the only one
 
 
 class Contestant:
@@ -66,7 +66,7 @@ def compare(sides: Mapping[str, tuple[str, Sequence[str]]], compiled: Path, roun
             for contestant in filter(Contestant.wants_another_round, running.values()):
                 contestant.work()
     ours, *peers = results = [contestant.summary() for contestant in running.values()]
-    for peer in peers:
+    for peer in peers if ours.get("reached", True) else ():
         peer["our_speedup"] = peer["seconds"] / ours["seconds"]
         peer["our_first_speedup"] = peer["seconds"] / ours["first_seconds"]
     if flop := next((side.pop("flop") for side in results if "flop" in side), None):

@@ -2,18 +2,19 @@
 
 python -m benchmarks.interfaces WORKDIR FOLDER [--counts 1000 10000]
 
+Figures are in seconds. The app takes one picture at a time.
 The folder's pictures are repeated to make up a count. `large` is the first of them, as a 12-megapixel JPEG.
 """
 
 import importlib
 import json
-import os
 import statistics
 import subprocess
 import sys
 import tempfile
 import timeit
 from collections.abc import Callable, Sequence
+from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,7 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
+from benchmarks.command import measure
 from common import cli, images, runtime
 from common.rows import find_pictures
 
@@ -30,16 +32,11 @@ def median_seconds(work: Callable[[], Any]) -> float:
     return round(statistics.median(timeit.repeat(work, number=1, repeat=6)[1:]), 4)
 
 
-def by_command(words: Sequence[str], files: Sequence[Path]) -> dict[str, float]:
+def by_command(task: str, workdir: Path, files: Sequence[Path]) -> dict[str, float]:
     with tempfile.TemporaryDirectory() as folder:
         for index, file in enumerate(files):
             Path(folder, f"{index}{file.suffix}").symlink_to(file.absolute())
-        start = timeit.default_timer()
-        status, usage = os.wait4(subprocess.Popen([*words, folder], stdout=subprocess.DEVNULL).pid, 0)[1:]
-        seconds = timeit.default_timer() - start
-    if status:
-        sys.exit("The command failed.")
-    return {"a_second": round(len(files) / seconds, 1), "peak_megabytes": usage.ru_maxrss * 1024 // 10**6}
+        return measure(f"{task}.predict", f"--workdir={workdir}", folder)[0]
 
 
 def by_app(words: Sequence[str], singles: dict[str, Path]) -> dict[str, float]:
@@ -72,31 +69,23 @@ def main() -> None:
     parser.add_argument("folder", type=Path)
     parser.add_argument("--counts", type=int, nargs="+", default=[1000])
     arguments = parser.parse_args()
-    task = json.loads((arguments.workdir / "config.json").read_bytes())["task"]
-    predict, app = (
-        [sys.executable, "-m", f"{task}.{verb}", f"--workdir={arguments.workdir}"]
-        for verb in ("predict", "app")
-    )
-    files = find_pictures([arguments.folder])
+    workdir, files = arguments.workdir, find_pictures([arguments.folder])
+    task = json.loads((workdir / "config.json").read_bytes())["task"]
     many = {count: list(islice(cycle(files), count)) for count in arguments.counts}
+    runtime.start()
+    model = importlib.import_module(task).load(workdir)
     with tempfile.TemporaryDirectory() as scratch:
-        # First, because a child's peak memory counts that of its parent.
-        by_command(predict, files[:50])
-        command: dict[Any, Any] = {count: by_command(predict, group) for count, group in many.items()}
-        command["one"] = median_seconds(
-            lambda: subprocess.run([*predict, files[0]], capture_output=True, check=True)
-        )
         singles = {"one": files[0], "large": enlarge(files[0], Path(scratch, "large.jpg"))}
-        app_seconds = by_app(app, singles)
-        runtime.start()
-        model = importlib.import_module(task).load(arguments.workdir)
-        library = {
-            name: median_seconds(lambda file=file: model.predict(file)) for name, file in singles.items()
+        library: dict[Any, float] = {
+            name: median_seconds(partial(model.predict, file)) for name, file in singles.items()
         }
-    group = many[arguments.counts[0]]
-    model.predict(group[: model.batch_size + len(group) % model.batch_size])
-    library["a_second"] = round(len(group) / timeit.timeit(lambda: model.predict(group), number=1), 1)
-    cli.print_json({"command": command, "load": library, "app": app_seconds})
+        app = by_app([sys.executable, "-m", f"{task}.app", f"--workdir={workdir}"], singles)
+    for count, group in many.items():
+        model.predict(group[: model.batch_size + count % model.batch_size])  # compiles both sizes of batch
+        library[count] = timeit.timeit(partial(model.predict, group), number=1)
+    command: dict[Any, Any] = {count: by_command(task, workdir, group) for count, group in many.items()}
+    command["one"] = median_seconds(lambda: by_command(task, workdir, files[:1]))
+    cli.print_json({"command": command, "load": library, "app": app})
 
 
 if __name__ == "__main__":

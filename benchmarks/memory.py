@@ -7,11 +7,10 @@ training phases and evaluation in minutes.
 """
 
 import os
-import subprocess
-import sys
 import tempfile
 from pathlib import Path
 
+from benchmarks.command import measure
 from common import cli
 
 
@@ -38,13 +37,11 @@ def peak_megabytes(source: Path, demo_run: Path, times: int) -> int:
             "self_critical.epochs": 0.05 / times,
         }
         flags = [f"--config.{key}={value}" for key, value in settings.items()]
-        command = ["captioning.train", "--config=configs/demo.py", f"--workdir={scratch}/run", *flags]
-        environment = os.environ | {"XDG_CACHE_HOME": f"{scratch}/cache"}
-        process = subprocess.Popen([sys.executable, "-m", *command], env=environment, stdout=sys.stderr)
-        _, status, usage = os.wait4(process.pid, 0)
-    if status:
-        sys.exit("Training failed.")
-    return usage.ru_maxrss * 1024 // 10**6
+        flags += ["--config=configs/demo.py", f"--workdir={scratch}/run"]
+        cost, _ = measure(
+            "captioning.train", *flags, environment=os.environ | {"XDG_CACHE_HOME": f"{scratch}/cache"}
+        )
+    return cost["peak_megabytes"]
 
 
 @cli.command

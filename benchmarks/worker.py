@@ -1,14 +1,13 @@
 """One side of a comparison, in a process of its own. It needs only the standard library, as peers do.
 
 A side is a function of the folder that holds the row's inputs. It sets up, and returns the work to time.
-The work returns facts to show. Two have a meaning: `seconds` stands in for the clock, and `flop` counts
-the arithmetic.
+The work returns facts to show. `seconds` and `peak_megabytes` stand in for those of this process, `flop`
+counts a plain implementation's arithmetic, and `reached` says whether a goal was met.
 """
 
 import json
 import os
 import pkgutil
-import resource
 import sys
 import time
 from collections.abc import Callable
@@ -22,8 +21,8 @@ Work = Callable[[], Facts]
 
 
 def peak_megabytes() -> int:
-    peaks = (resource.getrusage(who).ru_maxrss for who in (resource.RUSAGE_SELF, resource.RUSAGE_CHILDREN))
-    return max(peaks) * (1 if sys.platform == "darwin" else 1024) // 10**6
+    """From Linux's own record: `getrusage` would count the parent's memory too."""
+    return int(Path("/proc/self/status").read_text().partition("VmHWM:")[2].split()[0]) * 1024 // 10**6
 
 
 def main(function: str, inputs: str, *options: str) -> None:

@@ -1,9 +1,9 @@
-"""Signs of captions that score well for the wrong reasons, and the uncertainty of a score."""
+"""Signs of captions that score well for the wrong reasons."""
 
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Bool, Float, UInt64
+from jaxtyping import Bool, UInt64
 
 from captioning.corpus import Words, hash_captions
 from captioning.metrics import Scorer
@@ -17,7 +17,6 @@ DANGLING_WORDS = frozenset(
     )
     for word in group.split()
 )
-RESAMPLES = 2000
 
 
 def caption_checks(
@@ -37,11 +36,3 @@ def shuffled_cider(captions: Sequence[str], scorer: Scorer) -> float:
     cycle = np.random.default_rng(0).permutation(len(captions))
     successor = np.roll(cycle, 1)[np.argsort(cycle)]
     return float(scorer.image_ciders([captions[index] for index in successor]).mean())
-
-
-def bootstrap_interval(scores: Float[np.ndarray, " picture"]) -> tuple[float, float]:
-    """The 95% interval of the mean, over resampled pictures."""
-    random = np.random.default_rng(0)
-    means = [scores[random.integers(len(scores), size=len(scores))].mean() for _ in range(RESAMPLES)]
-    low, high = np.quantile(means, [0.025, 0.975])
-    return float(low), float(high)

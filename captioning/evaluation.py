@@ -12,7 +12,7 @@ from captioning import checks, inputs, metrics
 from captioning.features import FrozenEncoder, encoder_batch_size
 from captioning.model import Model
 from captioning.vocabulary import END, Vocabulary, join_words
-from common import seen
+from common import seen, uncertainty
 from common.dataset import Split
 from common.inference import map_examples
 from common.progress import log
@@ -65,7 +65,7 @@ class Evaluator:
                 "CIDEr is undefined for a single picture: it weighs words by their rarity in the set."
             )
         else:
-            found["cider_low"], found["cider_high"] = checks.bootstrap_interval(ciders)
+            found["cider_low"], found["cider_high"] = uncertainty.bootstrap_interval(ciders)
             found["cider_shuffled"] = checks.shuffled_cider(captions, self._scorer)
         found |= checks.caption_checks(written.words, written.ended, trained_on["captions"])
         found |= seen.count(picture_hashes(self.split), trained_on["pictures"], self.split.name)

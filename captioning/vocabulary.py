@@ -7,7 +7,7 @@ from collections.abc import Iterable, Sequence
 import numpy as np
 from jaxtyping import Int
 
-from captioning.metrics.tokenizer import tokenize
+from captioning.metrics.tokenizer import UNSPACED, tokenize
 from common.progress import log
 
 PAD, START, UNKNOWN, END = range(4)
@@ -15,8 +15,7 @@ FIRST_WORD = 4
 MOST_UNKNOWN_SHARE = 0.1
 
 _BRACKET = re.compile(r"-[lr][rsc]b-")  # the scorer's spelling of brackets
-_UNSPACED = "\u3040-\u30ff\u3400-\u9fff\uf900-\ufaff"  # Chinese and Japanese
-_NO_SPACE = re.compile(rf" (?=(?:'s|'re|'ve|'ll|'d|'m|n't)(?: |$))|(?<=[{_UNSPACED}]) (?=[{_UNSPACED}])")
+_NO_SPACE = re.compile(rf" (?=(?:'s|'re|'ve|'ll|'d|'m|n't)(?: |$))|(?<={UNSPACED}) (?={UNSPACED})")
 
 
 def split_words(caption: str) -> list[str]:

@@ -1,1 +1,1 @@
-"""What every task shares. Nothing here knows a task."""
+"""What the tasks share. Nothing here imports a task."""

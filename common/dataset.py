@@ -167,7 +167,7 @@ def prepare(name: str, key: Any, fields: Mapping[str, Field], read: Callable[[],
 
 
 def _is_fresh(summary: Summary) -> bool:
-    return all(signature_of(paths) == signature for signature, paths in summary.get("watched", {}).items())
+    return all(signature_of(paths) == signature for signature, paths in summary["watched"].items())
 
 
 def _store(partial: Path, name: str, fields: Mapping[str, Field], items: Iterable[Item]) -> Summary:

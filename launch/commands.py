@@ -12,7 +12,8 @@ from typing import NamedTuple
 from common import cli
 from common.errors import UserError
 
-MODULES = [f"{task}.{verb}" for task in ("captioning", "svhn", "mnist") for verb in ("train", "evaluate")]
+TASKS = ("captioning", "svhn", "mnist")
+MODULES = [f"{task}.{verb}" for task in TASKS for verb in ("train", "evaluate")]
 GRACE_SECONDS = 10  # for the other processes to say why they stop, once one has failed
 
 

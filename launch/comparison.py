@@ -11,11 +11,11 @@ import scipy.stats
 from jaxtyping import Float
 from matplotlib.figure import Figure
 
-from captioning.checks import bootstrap_interval
 from common import cache, history, images, report
 from common.errors import UserError
 from common.progress import log
 from common.run import Run, open_run
+from common.uncertainty import bootstrap_interval
 
 SHOWN = {
     "captioning": ("bleu1", "bleu2", "bleu3", "bleu4", "cider"),

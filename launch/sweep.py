@@ -63,8 +63,8 @@ def read(path: Path) -> Sweep:
         sweep = Sweep(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (ValueError, TypeError) as error:
         raise UserError(f"{path} needs task, config, seeds and [variants.NAME] tables: {error}") from error
-    if sweep.task not in ("captioning", "svhn", "mnist"):
-        raise UserError(f"{path} names the task {sweep.task!r}. Use captioning, svhn or mnist.")
+    if sweep.task not in commands.TASKS:
+        raise UserError(f"{path} names the task {sweep.task!r}. Use one of {', '.join(commands.TASKS)}.")
     if not sweep.variants or any(Path(name).name != name or name[0] == "." for name in sweep.variants):
         raise UserError(f"{path} needs at least one variant, each with a name that a folder can have.")
     return sweep

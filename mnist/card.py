@@ -22,7 +22,7 @@ class Card:
     framed: bool  # whether the training pictures were framed as MNIST's are
     hidden: list[int]  # the MLP's layers, which a search may have chosen
     temperature: float  # scores divided by this are calibrated logits
-    dark: bool = True  # whether the training pictures' background is
+    dark: bool  # whether the training pictures' background is dark
 
     def save(self, run: Run) -> None:
         run.write_json(CARD_FILE, asdict(self))

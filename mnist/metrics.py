@@ -3,11 +3,11 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float, Int
+from jaxtyping import Float, Int
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
-CALIBRATION_BINS = 15
+from common.uncertainty import calibration_error
 
 Scores = Float[np.ndarray, "count classes"]
 Labels = Int[np.ndarray, " count"]
@@ -32,12 +32,6 @@ def fit_temperature(scores: Scores, columns: Labels) -> float:
     return float(np.exp(minimize_scalar(loss, bounds=(-12, 12), method="bounded").x))
 
 
-def calibration_error(confidence: Float[np.ndarray, " count"], right: Bool[np.ndarray, " count"]) -> float:
-    """The mean gap between confidence and accuracy, over equally wide bins of confidence."""
-    bins = np.minimum(confidence * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    return float(np.abs(np.bincount(bins, confidence - right)).sum() / len(right))
-
-
 def summary(
     scores: Scores, labels: Labels, classes: Classes, temperature: float, one_against_rest: bool
 ) -> dict[str, float]:
@@ -45,7 +39,7 @@ def summary(
     found = {"accuracy": float(right.mean())}
     if one_against_rest:  # the report suggests this rule in place of the highest score
         found["accuracy_closest_to_one"] = float(np.mean(classes[np.abs(scores - 1).argmin(1)] == labels))
-    return found | {"calibration_error": calibration_error(probabilities(scores, temperature).max(1), right)}
+    return found | {"calibration_error": calibration_error(right, probabilities(scores, temperature).max(1))}
 
 
 def tables(scores: Scores, labels: Labels, classes: Classes, one_against_rest: bool) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from functools import cached_property
 import jax
 import numpy as np
 
-from common import devices
+from common import devices, uncertainty
 from common.parallel import chunks, thread_map
 from common.progress import bar
 from common.run import Metrics, Variables
@@ -30,7 +30,7 @@ class Evaluation:
         return self.photos.column("number")
 
     @cached_property
-    def correct(self) -> metrics.Hits:
+    def correct(self) -> uncertainty.Hits:
         return metrics.hits(self.truths, [reading.number for reading in self.readings], self.max_digits)
 
     @cached_property

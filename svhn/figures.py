@@ -9,6 +9,7 @@ from einops import rearrange
 from flax import traverse_util
 from matplotlib.figure import Figure
 
+from common import uncertainty
 from common.dataset import Dataset
 from common.report import Gallery, Plot, Section, Table
 from common.run import Variables
@@ -67,7 +68,7 @@ def _trust(evaluations: Mapping[str, Evaluation]) -> Plot:
     honesty.plot([0, 1], [0, 1], color="grey", linestyle=":")
     for name, each in evaluations.items():
         coverage.plot(*metrics.coverage_curve(each.correct, each.confidences), label=name)
-        counts, claimed, found = metrics.reliability(each.correct, each.confidences)
+        counts, claimed, found = uncertainty.reliability(each.correct, each.confidences)
         honesty.scatter(claimed, found, s=8 * np.sqrt(counts), alpha=0.7)
     coverage.legend(frameon=False)
     return Plot("Coverage and calibration", figure, "Confidence is calibrated on the validation split.")

@@ -4,14 +4,9 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
-from jaxtyping import Bool, Float
 
+from common.uncertainty import Confidences, Hits, calibration_error
 from svhn import decoding
-
-CALIBRATION_BINS = 15
-
-Hits = Bool[np.ndarray, " photos"]
-Confidences = Float[np.ndarray, " photos"]
 
 
 def hits(truths: Sequence[str], readings: Sequence[str], max_digits: int) -> Hits:
@@ -47,15 +42,3 @@ def coverage_curve(correct: Hits, confidences: Confidences) -> tuple[np.ndarray,
     # A threshold cannot part equal confidences.
     kept = 1 + np.flatnonzero(np.diff(confidences[order], append=-1))
     return kept / len(order), np.cumsum(correct[order])[kept - 1] / kept
-
-
-def reliability(correct: Hits, confidences: Confidences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
-    """The count, mean confidence and accuracy of each bin of confidence that is not empty."""
-    bins = np.minimum(confidences * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)
-    _, bins, counts = np.unique(bins, return_inverse=True, return_counts=True)
-    return counts, np.bincount(bins, confidences) / counts, np.bincount(bins, correct) / counts
-
-
-def calibration_error(correct: Hits, confidences: Confidences) -> float:
-    counts, claimed, found = reliability(correct, confidences)
-    return float(np.average(abs(claimed - found), weights=counts))

@@ -4,6 +4,7 @@ import json
 import os
 import subprocess
 import sys
+import tempfile
 from pathlib import Path
 
 import huggingface_hub
@@ -11,6 +12,7 @@ import jax
 import numpy as np
 from ml_collections import ConfigDict
 
+from benchmarks.command import measure
 from benchmarks.ours.training import stepper, train_command
 from benchmarks.worker import Facts, Work
 from captioning import corpus, evaluation, inputs, saved, training
@@ -22,6 +24,7 @@ from common import config as configs
 from common.dataset import Dataset
 from common.run import open_run
 
+TUTORIAL_CIDER = 0.372
 TUTORIAL = {
     "optimizer.name": "adam",
     "average_decay": "0",
@@ -71,12 +74,16 @@ def trained(data: Path, folder: Path) -> None:
 
 def to_the_tutorials_score(folder: Path, start: str) -> Work:
     """From `photos`, the cache starts empty but for the pretrained weights."""
-    empty = {"XDG_CACHE_HOME": str(folder), "HF_HUB_CACHE": huggingface_hub.constants.HF_HUB_CACHE}
 
     def work() -> Facts:
-        environment = os.environ | (empty if start == "photos" else {})
-        results = train_command("captioning", "quick.py", (folder / "flickr8k").resolve(), environment)
-        return {"cider": results["validation"]["cider"]}
+        with tempfile.TemporaryDirectory() as cache:
+            empty = {"XDG_CACHE_HOME": cache, "HF_HUB_CACHE": huggingface_hub.constants.HF_HUB_CACHE}
+            environment = os.environ | (empty if start == "photos" else {})
+            cost, results = train_command(
+                "captioning", "quick.py", (folder / "flickr8k").resolve(), environment
+            )
+        cider = results["validation"]["cider"]
+        return cost | {"cider": cider, "reached": cider >= TUTORIAL_CIDER}
 
     return work
 
@@ -98,11 +105,4 @@ def decode(folder: Path) -> Work:
 
 
 def one_photo(folder: Path) -> Work:
-    command = [
-        sys.executable,
-        "-m",
-        "captioning.predict",
-        f"--workdir={folder / 'run'}",
-        folder / "photo.jpg",
-    ]
-    return lambda: {"caption": json.loads(subprocess.check_output(command))["caption"]}
+    return lambda: measure("captioning.predict", f"--workdir={folder / 'run'}", folder / "photo.jpg")[0]

@@ -11,7 +11,7 @@ import numpy as np
 
 from benchmarks.worker import Facts, Work
 from common import config as configs
-from common import loop, run, runtime
+from common import loop, run
 from mnist import classifier, job, solving
 from mnist.config import default_config
 from mnist.data import sources
@@ -20,6 +20,7 @@ from mnist.solvers import ridge, svm
 from mnist.solvers.linear import one_against_rest
 
 CLASSES = 10
+GOALS = {"mlp": 0.9799, "cnn": 0.99}  # the test accuracies at which the peers stop
 
 
 def digits(data: Path, folder: Path) -> None:
@@ -50,7 +51,6 @@ def solve(folder: Path, method: str) -> Work:
 
 def short(folder: Path, method: str) -> Work:
     """A schedule fixed beforehand, with its validation and checkpoints."""
-    runtime.start()  # for the compilation cache, which a second `train` command has too
     config = configs.load(f"mnist_{method}.py:short", {}, default_config())
     train, validation, test, _ = _splits(folder)
     hidden = list(config.mlp.hidden) if method == "mlp" else []
@@ -60,7 +60,9 @@ def short(folder: Path, method: str) -> Work:
         with tempfile.TemporaryDirectory() as scratch, run.start(config, Path(scratch), {"data": ""}) as new:
             return loop.fit(job.build(config, train, validation, CLASSES, hidden), new)
 
-    return _timed(fit, lambda variables: classifier.score_all(scorer, variables, test.pictures), test)
+    return _timed(
+        fit, lambda variables: classifier.score_all(scorer, variables, test.pictures), test, GOALS[method]
+    )
 
 
 def _splits(folder: Path) -> tuple[Digits, Digits, Digits, Digits]:
@@ -78,11 +80,12 @@ def _linear(folder: Path, fit: Callable[..., Any]) -> Work:
     )
 
 
-def _timed(fit: Callable[[], Any], score: Callable[[Any], Any], test: Digits) -> Work:
+def _timed(fit: Callable[[], Any], score: Callable[[Any], Any], test: Digits, goal: float = 0) -> Work:
     def work() -> Facts:
         start = time.perf_counter()
         model = jax.block_until_ready(fit())
         seconds = time.perf_counter() - start
-        return {"seconds": seconds, "accuracy": np.mean(np.argmax(score(model), 1) == test.labels)}
+        accuracy = float(np.mean(np.argmax(score(model), 1) == test.labels))
+        return {"seconds": seconds, "accuracy": accuracy} | ({"reached": accuracy >= goal} if goal else {})
 
     return work

@@ -10,16 +10,19 @@ from benchmarks.ours.training import stepper, train_command
 from benchmarks.worker import Facts, Work
 from common import config as configs
 from common import loop
+from common.files import Files
 from svhn import decoding, task
 from svhn.config import default_config
 from svhn.data import photos, sources
 from svhn.data.digit_struct import read_digit_struct
 
 STEPS = 40
+SEVEN_CONVOLUTIONS_ACCURACY = 0.822
 
 
 def annotation_file(data: Path, folder: Path) -> None:
-    (folder / "digitStruct.mat").symlink_to(data / "svhn/test/digitStruct.mat")
+    with Files.local(data / "svhn") as files:
+        (folder / "digitStruct.mat").write_bytes(files.read("test/digitStruct.mat"))
 
 
 def crops(data: Path, folder: Path, name: str) -> None:
@@ -55,8 +58,9 @@ def steps(folder: Path, name: str) -> Work:
 
 def short(folder: Path) -> Work:
     def work() -> Facts:
-        results = train_command("svhn", "svhn_crop.py:short", (folder / "svhn").resolve())
-        return {split: scores["sequence_accuracy"] for split, scores in results.items()}
+        cost, results = train_command("svhn", "svhn_crop.py:short", (folder / "svhn").resolve())
+        accuracies = {split: scores["sequence_accuracy"] for split, scores in results.items()}
+        return cost | accuracies | {"reached": accuracies["test"] >= SEVEN_CONVOLUTIONS_ACCURACY}
 
     return work
 

@@ -1,8 +1,6 @@
 """What our sides of the training rows share."""
 
 import json
-import subprocess
-import sys
 import tempfile
 from collections.abc import Callable
 from pathlib import Path
@@ -10,6 +8,7 @@ from pathlib import Path
 import jax
 from ml_collections import ConfigDict
 
+from benchmarks.command import measure
 from benchmarks.worker import Facts
 from common import batches, devices, loop, step
 
@@ -34,10 +33,11 @@ def stepper(job: loop.Job, config: ConfigDict, count: int) -> Callable[[], step.
     return advance
 
 
-def train_command(task: str, config: str, source: Path, environment: dict[str, str] | None = None) -> Facts:
-    """The whole command, from starting Python to the finished report."""
+def train_command(
+    task: str, config: str, source: Path, environment: dict[str, str] | None = None
+) -> tuple[Facts, Facts]:
+    """The cost of the whole command, from starting Python to the finished report, and its results."""
     with tempfile.TemporaryDirectory() as folder:
         flags = [f"--config={config}", f"--config.data.source={source}", f"--workdir={folder}"]
-        return json.loads(
-            subprocess.check_output([sys.executable, "-m", f"{task}.train", *flags], env=environment)
-        )
+        cost, output = measure(f"{task}.train", *flags, environment=environment)
+    return cost, json.loads(output)

@@ -5,7 +5,6 @@ captions are tokenised beforehand, without punctuation. Run as a program, it cap
 """
 
 import json
-import subprocess
 import sys
 import time
 from collections.abc import Callable
@@ -16,6 +15,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.utils.rnn import pack_padded_sequence
 
+from benchmarks.command import measure
 from benchmarks.peers import encoders_torch
 from benchmarks.worker import Facts, Work
 
@@ -79,7 +79,7 @@ def epoch(folder: Path) -> Work:
 def to_its_best_epoch(folder: Path) -> Work:
     """An estimate from timed steps."""
     train = trainer(folder, torch.from_numpy(np.load(folder / "train.npy")).__getitem__)
-    return lambda: {"seconds": BEST_EPOCH * train(50)["seconds"]}
+    return lambda: {"seconds": BEST_EPOCH * train(30)["seconds"], "estimated_from_steps": 30}
 
 
 def from_photos(folder: Path) -> Work:
@@ -87,7 +87,7 @@ def from_photos(folder: Path) -> Work:
     files = sorted((folder / "flickr8k").resolve().rglob("*.jpg"))
     encode = encoders_torch.file_encoder("resnet50", folder / "resnet50.safetensors")
     train = trainer(folder, lambda rows: torch.from_numpy(encode([files[row] for row in rows], 8)))
-    return lambda: {"seconds": BEST_EPOCH * train(2)["seconds"]}
+    return lambda: {"seconds": BEST_EPOCH * train(2)["seconds"], "estimated_from_steps": 2}
 
 
 def decode(folder: Path) -> Work:
@@ -98,8 +98,7 @@ def decode(folder: Path) -> Work:
 
 def one_photo(folder: Path) -> Work:
     torch.save(Captioner(folder).state_dict(), folder / "decoder.pt")
-    command = [sys.executable, "-m", __name__, folder]
-    return lambda: {"words": len(json.loads(subprocess.check_output(command)))}
+    return lambda: measure(__name__, folder)[0]
 
 
 def main(folder: Path) -> None:

@@ -1,11 +1,10 @@
-"""pycocoevalcap's scores, with its Java tokenizer."""
+"""pycocoevalcap's BLEU and CIDEr, with its Java tokenizer. Our side computes ROUGE-L as well."""
 
 import json
 from pathlib import Path
 
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
-from pycocoevalcap.rouge.rouge import Rouge
 from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
 
 from benchmarks.worker import Facts, Work
@@ -21,7 +20,6 @@ def score(folder: Path) -> Work:
         bleus, _ = Bleu().compute_score(truth, results, verbose=0)
         return {
             **{f"bleu{order}": value for order, value in enumerate(bleus, 1)},
-            "rouge_l": Rouge().compute_score(truth, results)[0],
             "cider": Cider().compute_score(truth, results)[0],
         }
 

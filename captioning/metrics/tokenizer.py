@@ -12,10 +12,11 @@ from captioning.metrics import treebank
 _DROPPED = frozenset(["", "''", "'", "``", "`", ".", "?", "!", ",", ":", "-", "--", "...", ";"])
 _LONGEST_TOKEN = 256  # how far a rule may look, which keeps the time linear in the length of any text
 
-_UNSPACED_CHARACTER = re.compile(  # Chinese characters and kana
+UNSPACED = (  # Chinese characters and kana
     r"[\u3005-\u3007\u3041-\u3096\u309d-\u309f\u30a1-\u30fa\u30fc-\u30ff\u3400-\u4dbf\u4e00-\u9fff"
     r"\uf900-\ufaff\uff66-\uff9f\U00020000-\U000323af]"
 )
+_UNSPACED_CHARACTER = re.compile(UNSPACED)
 _RULE_MAY_SPAN_A_SPACE = re.compile(r"[\d)]\s\d|\.\s+\S|<")
 _PLAIN_WORD = re.compile(r"(?!(?i:cannot|gonna|wanna|gotta|lemme|gimme))[A-Za-z]+(?=\s)|\s+")
 

@@ -44,7 +44,7 @@ def in_batches(function: Callable[[Array], Any], rows: Sequence[np.ndarray], siz
 def read_views(
     network: nn.Module, variables: Variables, crops: UInt8[Array, "batch height width"]
 ) -> Float[Array, "batch views columns 11"]:
-    """The columns' probabilities for the crop, for its negative half a column to one side, and vice versa."""
+    """The columns' probabilities for the crop, and for its negative shifted a little each way."""
     padded = jnp.pad(crops.astype(jnp.float32), ((0, 0), (1, 1), (2, 2)), mode="edge")
     views = jnp.stack([padded[:, 1:-1, 2:-2], 255 - padded[:, 2:, 4:], 255 - padded[:, :-2, 1:-3]], axis=1)
     logits: Any = network.apply(variables, views.reshape(-1, *crops.shape[1:]))

@@ -3,6 +3,7 @@ import pytest
 
 from captioning import checks, corpus
 from captioning.metrics import Scorer
+from common import uncertainty
 
 
 def test_the_shares_of_suspect_captions():
@@ -19,6 +20,6 @@ def test_shuffling_leaves_no_picture_its_own_caption():
 def test_the_bootstrap_interval_matches_the_normal_one():
     scores = np.random.default_rng(0).exponential(size=1000)
     error = 1.96 * scores.std() / np.sqrt(1000)
-    assert checks.bootstrap_interval(scores) == pytest.approx(
+    assert uncertainty.bootstrap_interval(scores) == pytest.approx(
         (scores.mean() - error, scores.mean() + error), abs=0.006
     )

@@ -5,6 +5,7 @@ from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_recall_curve
 
+from common import uncertainty
 from svhn import calibration, metrics
 
 
@@ -28,7 +29,7 @@ def test_curves_equal_scikit_learns_with_ties():
     coverage, accuracy = metrics.coverage_curve(correct, confidences)
     np.testing.assert_allclose(accuracy[::-1], precision[:-1])
     np.testing.assert_allclose(coverage[::-1], (confidences >= thresholds[:, None]).mean(axis=1))
-    counts, claimed, found = metrics.reliability(correct, confidences)
+    counts, claimed, found = uncertainty.reliability(correct, confidences)
     np.testing.assert_allclose([found, claimed], calibration_curve(correct, confidences, n_bins=15))
     np.testing.assert_array_equal(counts, np.histogram(confidences, 15, (0, 1))[0])
 
@@ -41,8 +42,8 @@ def test_calibration_mends_an_overconfident_reader():
     peer = LogisticRegression(C=1e6).fit(evidence[:3000], correct[:3000])
     assert weights == pytest.approx([*peer.intercept_, *peer.coef_[0]], abs=0.01)
     calibrated = np.array([calibration.confidence(weights, tuple(row)) for row in evidence[3000:]])
-    assert metrics.calibration_error(correct[3000:], calibrated) < 0.03
-    assert metrics.calibration_error(correct[3000:], expit(evidence[3000:, 0])) > 0.1
+    assert uncertainty.calibration_error(correct[3000:], calibrated) < 0.03
+    assert uncertainty.calibration_error(correct[3000:], expit(evidence[3000:, 0])) > 0.1
 
 
 def test_a_few_photos_that_are_all_right_do_not_make_everything_certain():
