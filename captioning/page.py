@@ -26,5 +26,7 @@ def lay_out(captioner: Captioner) -> None:
         with gr.Column(scale=2):
             text = gr.Textbox(label="Caption")
             gr.Markdown("Where the decoder looked for each word:", visible=captioner.has_heat_maps)
-            maps = gr.Gallery(show_label=False, columns=5, height="auto", visible=captioner.has_heat_maps)
+            maps = gr.Gallery(
+                show_label=False, columns=5, height="auto", buttons=[], visible=captioner.has_heat_maps
+            )
     photo.change(caption, photo, [text, maps], api_name="predict")

@@ -11,7 +11,7 @@ TITLE = "Draw a digit"
 # Gradio's own sketchpad is an image editor, in which a tool must be chosen before the first stroke.
 PAD = """
 <canvas width="320" height="320" style="background: white; outline: 1px solid; touch-action: none"></canvas>
-<button style="display: block; padding: .4em 0">Clear</button>
+<button style="display: block; margin-top: .5em; padding: .4em 1em">Clear</button>
 """
 PAD_SCRIPT = """
 const canvas = element.querySelector("canvas"), pen = canvas.getContext("2d");

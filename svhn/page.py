@@ -37,7 +37,7 @@ def lay_out(predictor: NumberPredictor) -> None:
                 photo = web.upload()
         with gr.Column():
             outputs = [
-                gr.Image(label="Found", format="jpeg", height=380, interactive=False),
+                gr.Image(label="Found", format="jpeg", height=380, interactive=False, buttons=[]),
                 gr.Textbox(label="Number"),
             ]
     camera.stream(
