@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from functools import partial
+from operator import itemgetter
 from typing import Any, NamedTuple
 
 import jax
@@ -9,10 +10,13 @@ import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from captioning.cells import CellState
-from captioning.decoder import Decoder, repeat
+from captioning.decoder import Decoder, Memory, repeat
 from captioning.features import Features
 from captioning.vocabulary import END, PAD, START
+from common import devices
 from common.run import Variables
+
+FEWEST_ROWS = 16  # below this, reading the weights takes longer than multiplying by them
 
 
 class Captions(NamedTuple):
@@ -20,11 +24,19 @@ class Captions(NamedTuple):
     attention: Float[Array, "batch steps regions"]  # no regions without spatial attention
 
 
+class _Active(NamedTuple):
+    """The rows of the batch that are still being computed."""
+
+    rows: Int[Array, " active"]
+    memory: Memory
+    state: CellState
+    previous: Int[Array, " active"]
+    finished: Bool[Array, " active"]
+
+
 class _Carry(NamedTuple):
     position: Int[Array, ""]
-    state: CellState
-    previous: Int[Array, " batch"]
-    finished: Bool[Array, " batch"]
+    active: _Active
     captions: Captions
 
 
@@ -51,23 +63,37 @@ def generate(
     regions = 0 if memory.regions is None else memory.regions.shape[1]
 
     def advance(carry: _Carry) -> _Carry:
-        reading = apply(memory, carry.previous, method="read")
-        state, output = apply(memory, carry.state, reading, method="step")
-        logits = allowed(apply(memory, output, method="logits"), carry.position)
+        position, (rows, memory, state, previous, finished), (tokens, attention) = carry
+        state, output = apply(memory, state, apply(memory, previous, method="read"), method="step")
+        logits = allowed(apply(memory, output, method="logits"), position)
         if key is None:
-            word = logits.argmax(-1)
+            word = _argmax(logits)
         else:
             # With replacement, this draws one number for each row and not one for each word.
-            keys = jax.random.split(jax.random.fold_in(key, carry.position), batch)
+            keys = jax.random.split(jax.random.fold_in(key, position), batch)[rows]
             word = jax.vmap(lambda k, p: jax.random.choice(k, len(p), p=p))(keys, jax.nn.softmax(logits))
-        past_limit = (carry.position == max_words) & (word != END)
-        word = jnp.where(carry.finished | past_limit, PAD, word)
-        tokens, attention = carry.captions
-        if regions:
-            attention = attention.at[:, carry.position].set(output.attention)
-        captions = Captions(tokens.at[:, carry.position].set(word), attention)
-        return _Carry(carry.position + 1, state, word, carry.finished | (word == END), captions)
+        word = jnp.where(finished | ((position == max_words) & (word != END)), PAD, word)
+        place = slice(None) if len(rows) == batch else rows, position
+        captions = Captions(
+            tokens.at[place].set(word), attention.at[place].set(output.attention) if regions else attention
+        )
+        return _Carry(position + 1, _Active(rows, memory, state, word, finished | (word == END)), captions)
 
+    def has_more_than(count: int, carry: _Carry) -> Bool[Array, ""]:
+        return (carry.position < steps) & ((~carry.active.finished).sum() > count)
+
+    active = _Active(jnp.arange(batch), memory, state, jnp.full(batch, START), jnp.zeros(batch, bool))
     blank = Captions(jnp.full((batch, steps), PAD), jnp.zeros((batch, steps, regions)))
-    first = _Carry(jnp.int32(0), state, jnp.full(batch, START), jnp.zeros(batch, bool), blank)
-    return jax.lax.while_loop(lambda c: (c.position < steps) & ~c.finished.all(), advance, first).captions
+    carry = _Carry(jnp.int32(0), active, blank)
+    # Most captions end long before the longest. A CPU gains by leaving them out; an accelerator would not.
+    while devices.is_one_cpu() and (kept := len(carry.active.rows) // 3) >= FEWEST_ROWS:
+        carry = jax.lax.while_loop(partial(has_more_than, kept), advance, carry)
+        unfinished_first = jnp.argsort(carry.active.finished)[:kept]
+        carry = carry._replace(active=jax.tree.map(itemgetter(unfinished_first), carry.active))
+    return jax.lax.while_loop(partial(has_more_than, 0), advance, carry).captions
+
+
+def _argmax(logits: Float[Array, "batch vocabulary"]) -> Int[Array, " batch"]:
+    """Two plain reductions, which XLA vectorises on a CPU, unlike its own argmax."""
+    index = jnp.arange(logits.shape[1], dtype=jnp.float32)[None]
+    return jnp.where(logits < logits.max(1, keepdims=True), jnp.inf, index).min(1).astype(jnp.int32)

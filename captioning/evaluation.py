@@ -18,7 +18,7 @@ from common.inference import map_examples
 from common.progress import log
 from common.run import Metrics, Run, Variables
 
-DECODING_BATCH_SIZE = 125  # for each device
+DECODING_BATCH_SIZE = 250  # for each device
 
 
 class Written(NamedTuple):

@@ -25,6 +25,11 @@ def is_lead() -> bool:
     return jax.process_index() == 0
 
 
+def is_one_cpu() -> bool:
+    """Then regrouping a batch's rows moves nothing between devices."""
+    return jax.default_backend() == "cpu" and jax.device_count() == 1
+
+
 def compute_dtype(precision: str) -> Any:
     if precision == "auto":
         return jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16

@@ -7,9 +7,9 @@ import sys
 import tempfile
 from pathlib import Path
 
-import huggingface_hub
 import jax
 import numpy as np
+from huggingface_hub.constants import HF_HUB_CACHE
 from ml_collections import ConfigDict
 
 from benchmarks.command import measure
@@ -77,7 +77,7 @@ def to_the_tutorials_score(folder: Path, start: str) -> Work:
 
     def work() -> Facts:
         with tempfile.TemporaryDirectory() as cache:
-            empty = {"XDG_CACHE_HOME": cache, "HF_HUB_CACHE": huggingface_hub.constants.HF_HUB_CACHE}
+            empty = {"XDG_CACHE_HOME": cache, "HF_HUB_CACHE": HF_HUB_CACHE}
             environment = os.environ | (empty if start == "photos" else {})
             cost, results = train_command(
                 "captioning", "quick.py", (folder / "flickr8k").resolve(), environment

@@ -10,6 +10,7 @@ from jaxtyping import Array, Float
 
 from captioning.encoders.base import Encoder, FeatureMap, Features
 from captioning.encoders.checkpoint import Checkpoint, Params
+from common import devices
 from common.layers import Conv
 from common.parallel import thread_count
 
@@ -49,10 +50,7 @@ class ResNet(Encoder):
     @nn.compact
     def encode(self, pixels: Float[Array, "batch crop crop 3"]) -> Features:
         # One picture's early maps stay in a CPU's cache, and are work enough for a few cores.
-        on_few_cores = (
-            jax.default_backend() == "cpu" and jax.device_count() == 1 and thread_count() <= FEW_CORES
-        )
-        if on_few_cores and not self.is_initializing():
+        if devices.is_one_cpu() and thread_count() <= FEW_CORES and not self.is_initializing():
             each = nn.scan(
                 lambda resnet, _, picture: (None, resnet.early_stages(picture[None])[0]),
                 variable_broadcast="params",

@@ -78,6 +78,25 @@ def test_greedy_decoding_agrees_with_teacher_forcing(settings):
     np.testing.assert_array_equal(forced[tokens != PAD], tokens[tokens != PAD])
 
 
+@pytest.mark.parametrize("key", [None, 0])
+def test_leaving_out_the_finished_rows_changes_no_caption(key, monkeypatch):
+    decoder, variables = build(attention="spatial", image="every_step")
+    variables["params"]["word_bias"][END] += 5
+    random = np.random.default_rng(2)
+    features = {name: random.normal(0, 3, (200, *array.shape[1:])) for name, array in FEATURES.items()}
+
+    def captions(fewest_rows):
+        monkeypatch.setattr("captioning.decoding.FEWEST_ROWS", fewest_rows)
+        drawn = None if key is None else jax.random.key(key)
+        return jax.device_get(jax.jit(lambda v: generate(decoder, v, features, 20, drawn))(variables))
+
+    narrowing, whole = captions(4), captions(1000)
+    real = whole.tokens != PAD
+    assert any(0 < count < 200 // 3 for count in real.sum(0))
+    np.testing.assert_array_equal(narrowing.tokens, whole.tokens)
+    np.testing.assert_allclose(narrowing.attention[real], whole.attention[real], atol=1e-4)
+
+
 def test_a_model_that_never_ends_returns_twenty_ordinary_words():
     decoder, variables = build()
     variables["params"]["word_bias"][:FIRST_WORD] = [100, 100, 100, -100]

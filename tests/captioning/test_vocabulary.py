@@ -24,7 +24,7 @@ def test_a_caption_that_was_cut_short_gets_no_end_token():
 
 
 @pytest.mark.parametrize(
-    "text", ["the man's dog doesn't run", "un café à noël", "一只猫在睡觉", "a 3.5 t-shirt"]
+    "text", ["the man's dog doesn't run", "un café à noël", "一只猫在睡觉", "人々が歩く", "a 3.5 t-shirt"]
 )
 def test_captions_read_naturally_and_score_as_they_were_written(text):
     assert join_words(split_words(text)) == text
