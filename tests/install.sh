@@ -27,6 +27,6 @@ if git -C "$checkout" rev-parse --quiet --verify HEAD >/dev/null; then
 fi
 
 # The tests that train no model.
-pip install --quiet --no-compile pytest pytest-xdist pycocoevalcap scikit-learn
+pip install --quiet --no-compile pytest pytest-xdist playwright pycocoevalcap scikit-learn
 cd "$checkout"
 python -m pytest --numprocesses=2 --dist=loadfile -p no:cacheprovider -m "not slow"

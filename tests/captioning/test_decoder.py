@@ -81,7 +81,7 @@ def test_greedy_decoding_agrees_with_teacher_forcing(settings):
 @pytest.mark.parametrize("key", [None, 0])
 def test_leaving_out_the_finished_rows_changes_no_caption(key, monkeypatch):
     decoder, variables = build(attention="spatial", image="every_step")
-    variables["params"]["word_bias"][END] += 5
+    variables["params"]["word_bias"][END] += 25
     random = np.random.default_rng(2)
     features = {name: random.normal(0, 3, (200, *array.shape[1:])) for name, array in FEATURES.items()}
 
