@@ -27,7 +27,9 @@ CASES = {
         "data.demo_size": 105,
         "data.synthetic_pool": 20,
         "model.channels": "4,8,8,8,16",
-        "epochs": 0.7,
+        # Few activations: rounding switches about one ReLU in a million, and that moves some weights by 1%.
+        "model.size": "8,48",
+        "epochs": 0.5,
         "validations": 1,
     },
     "mnist": {"cnn.stages": "[[4],[8]]", "data.train_size": 156, "epochs": 1},

@@ -33,10 +33,6 @@ def trained(command, tmp_path_factory):
     return folder
 
 
-def rms(array):
-    return np.sqrt(np.mean(np.square(array)))
-
-
 def assert_close(found, expected):
     for row, wanted in zip(found[0], expected[0], strict=True):
         numbers = [
@@ -44,9 +40,8 @@ def assert_close(found, expected):
         ]
         assert numbers[0] == pytest.approx(numbers[1], rel=1e-4, abs=1e-5)
     assert dict(flatten(found[1])) == pytest.approx(dict(flatten(expected[1])), rel=1e-3, abs=1e-4)
-    # Not element by element: rounding switches about one ReLU in a million, which moves a few weights.
     for name, array in expected[2].items():
-        assert rms(found[2][name] - array) <= 1e-3 * rms(array) + 1e-4, name
+        np.testing.assert_allclose(found[2][name], array, rtol=1e-3, atol=1e-4, err_msg=name)
 
 
 @pytest.mark.parametrize("layout", ["4", "2x2"])
