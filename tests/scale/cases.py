@@ -27,7 +27,7 @@ CASES = {
         "data.demo_size": 105,
         "data.synthetic_pool": 20,
         "model.channels": "4,8,8,8,16",
-        # Few activations: rounding switches about one ReLU in a million, and that moves some weights by 1%.
+        # Few activations: the more there are, the likelier that rounding switches a ReLU and the runs drift.
         "model.size": "8,48",
         "epochs": 0.5,
         "validations": 1,
