@@ -11,7 +11,6 @@ from captioning.config import region_attention_config
 def get_config() -> ConfigDict:
     config = region_attention_config()  # the architecture and the encoder will be those of `init_from`
     config.data.update(min_count=1, buckets=1)
-    config.encoder.views = 2
     config.epochs = 20
     config.optimizer.update(name="adamw", learning_rate=1e-3)
     config.self_critical.epochs = 0

@@ -62,9 +62,8 @@ def evaluate(run: Run, split: str | None = None, source: str | None = None) -> R
     data = _prepare(config, source or config.data.source, run.unsplit(source, split))
     if source and (split != "validation" or "validation" in data):  # nothing is held out of other data
         splits = {name: Photos.whole(stored) for name, stored in data.splits.items()}
-        if list(splits) == [
-            "train"
-        ]:  # a folder of any name is stored as `train`, but here it is what to test on
+        # A folder of any name is stored as `train`, but here it is what to test on.
+        if list(splits) == ["train"]:
             splits = {split or "test": splits.popitem()[1]}
         split = split or next(filter(splits.__contains__, ("test", "validation", *splits)))
     else:
