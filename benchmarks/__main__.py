@@ -10,7 +10,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from common import cli, runtime
+from common import cli
+from common.system import runtime
 
 
 class Row(NamedTuple):

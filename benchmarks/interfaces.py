@@ -23,8 +23,10 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.command import measure
-from common import cli, images, runtime
-from common.rows import find_pictures
+from common import cli
+from common.data import images
+from common.serving.rows import find_pictures
+from common.system import runtime
 
 
 def median_seconds(work: Callable[[], Any]) -> float:

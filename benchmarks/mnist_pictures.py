@@ -11,7 +11,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from common import cli, images, runtime
+from common import cli
+from common.data import images
+from common.system import runtime
 
 Random = np.random.Generator
 # The two patterns of morphological thinning: 1 must be ink, and -1 must be paper.
@@ -129,7 +131,7 @@ def main() -> None:
     arguments = parser.parse_args()
     runtime.start()
     import mnist
-    from common import run
+    from common.runs import run
     from mnist.config import default_config
     from mnist.data import sources
 

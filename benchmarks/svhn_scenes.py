@@ -11,9 +11,11 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import svhn
-from common import cli, images, runtime
-from common.rows import find_pictures
-from svhn import boxes
+from common import cli
+from common.data import images
+from common.serving.rows import find_pictures
+from common.system import runtime
+from svhn.data import boxes
 
 FRAME = (1280, 720)
 SCALES = (0.75, 4.0)  # a photo's scale is log-uniform between these, but it always fits the frame
@@ -47,7 +49,7 @@ def main() -> None:
     parser.add_argument("--limit", type=int, default=1000, help="the most photos of each kind")
     arguments = parser.parse_args()
     runtime.start()
-    from common.run import open_run
+    from common.runs.run import open_run
     from svhn.config import default_config
     from svhn.data import sources
     from svhn.data.photos import partition

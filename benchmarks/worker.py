@@ -14,7 +14,7 @@ from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
-from common.allocator import reuse_freed_memory
+from common.system.allocator import reuse_freed_memory
 
 Facts = dict[str, Any]
 Work = Callable[[], Facts]

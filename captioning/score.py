@@ -3,7 +3,8 @@
 import logging
 from pathlib import Path
 
-from captioning import coco_json, metrics
+from captioning import metrics
+from captioning.data import coco_json
 from common.cli import Parser, command, print_json
 from common.errors import UserError
 

@@ -6,23 +6,27 @@ from typing import Any
 import numpy as np
 from ml_collections import ConfigDict
 
-from captioning import corpus as corpora
-from captioning import figures, fine_tuning, saved, training
-from captioning.cells import CELLS
 from captioning.config import default_config
 from captioning.data import sources
-from captioning.decoder import ATTENTIONS, IMAGE_INPUTS
-from captioning.encoders import weights
-from captioning.encoders.spec import SPECS
-from captioning.evaluation import Evaluator, picture_hashes
-from captioning.features import FrozenEncoder
-from captioning.predictor import Captioner
-from common import devices, loop, report
-from common import run as runs
+from captioning.models import saved
+from captioning.models.decoders.cells import CELLS
+from captioning.models.decoders.recurrent import ATTENTIONS, IMAGE_INPUTS
+from captioning.models.encoders import weights
+from captioning.models.encoders.spec import SPECS
+from captioning.models.features import FrozenEncoder
+from captioning.scoring.evaluation import Evaluator, picture_hashes
+from captioning.serving.predictor import Captioner
+from captioning.text import corpus as corpora
+from captioning.training import fine_tuning, job
+from captioning.ui import figures
 from common.config import require, require_choice
 from common.errors import UserError
-from common.progress import log
-from common.run import Results, Run
+from common.runs import report
+from common.runs import run as runs
+from common.runs.run import Results, Run
+from common.system import devices
+from common.system.progress import log
+from common.training import loop
 
 
 def train(config: ConfigDict, workdir: Path | None = None) -> Results:
@@ -74,10 +78,10 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
 
     with runs.start(config, workdir, fingerprints) as run:
         saved.write(run, corpus.vocabulary, frozen, seen)
-        job = training.build_job(
+        work = job.build_job(
             config, data, corpus, model, encoder_params, frozen, parent.variables if parent else None
         )
-        variables = loop.fit(job, run)
+        variables = loop.fit(work, run)
         results = {}
         for name in filter(data.__contains__, ("validation", "test")):
             evaluator = Evaluator(data[name], model, corpus.vocabulary, frozen)

@@ -14,8 +14,8 @@ from collections.abc import Callable, Sequence
 from pathlib import Path
 from typing import Any, NoReturn
 
-from common import runtime
 from common.errors import UserError
+from common.system import runtime
 
 SPLIT_ALIASES = {"val": "validation", "valid": "validation", "dev": "validation"}
 
@@ -94,7 +94,8 @@ def train(task: str, description: str | None) -> None:
 
     config = configs.load(arguments.config, overrides, _find(task, "config:default_config")())
     runtime.start(arguments, config.deterministic)
-    from common import devices, run
+    from common.runs import run
+    from common.system import devices
 
     if "batch_size" in config:
         devices.check_batch_size(config.batch_size)
@@ -115,7 +116,8 @@ def evaluate(task: str, description: str | None) -> None:
     runtime.add_flags(parser, several_processes=True)
     arguments = parser.parse_args()
     runtime.start(arguments)
-    from common import devices, run
+    from common.runs import run
+    from common.system import devices
 
     opened = run.open_run(arguments.workdir, _find(task, "config:default_config")())
     split = SPLIT_ALIASES.get(arguments.split, arguments.split)
@@ -135,7 +137,7 @@ def predict(task: str, description: str | None, **flags: dict[str, Any]) -> None
         parser.add_argument(f"--{name}", **declaration)
     runtime.add_flags(parser)
     arguments = parser.parse_intermixed_args()
-    from common import rows
+    from common.serving import rows
 
     files = rows.find_pictures(arguments.paths)
     runtime.start(arguments)
@@ -158,9 +160,9 @@ def app(task: str, description: str | None) -> None:
     runtime.start(arguments)
     predictor = _find(task, ":load")(arguments.workdir)
     predictor.warm_up()
-    from common import web
+    from common.serving import web
 
-    page = _find(task, "page")
+    page = _find(task, "ui.page")
     web.serve(page.TITLE, functools.partial(page.lay_out, predictor), arguments.port)
 
 

@@ -11,11 +11,13 @@ import scipy.stats
 from jaxtyping import Float
 from matplotlib.figure import Figure
 
-from common import cache, history, images, report
+from common.data import images
 from common.errors import UserError
-from common.progress import log
-from common.run import Run, open_run
-from common.uncertainty import bootstrap_interval
+from common.runs import history, report
+from common.runs.run import Run, open_run
+from common.runs.uncertainty import bootstrap_interval
+from common.system import cache
+from common.system.progress import log
 
 SHOWN = {
     "captioning": ("bleu1", "bleu2", "bleu3", "bleu4", "cider"),

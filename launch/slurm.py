@@ -13,7 +13,7 @@ from collections.abc import Sequence
 
 from common import cli
 from common.errors import UserError
-from common.progress import log
+from common.system.progress import log
 from launch import commands, sweep
 
 WARNING_SECONDS = 90  # before the time limit; Slurm may send the signal up to a minute earlier still

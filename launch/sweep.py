@@ -17,7 +17,7 @@ from ml_collections import ConfigDict
 from common import cli
 from common import config as configs
 from common.errors import UserError
-from common.progress import log
+from common.system.progress import log
 from launch import commands
 
 

@@ -4,11 +4,11 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from mnist.predictor import DigitReader
+    from mnist.serving.predictor import DigitReader
 
 
 def load(workdir: str | os.PathLike[str]) -> "DigitReader":
     """The model of a finished run."""
-    from mnist.predictor import DigitReader  # here, so that `--help` needs no JAX
+    from mnist.serving.predictor import DigitReader  # here, so that `--help` needs no JAX
 
     return DigitReader(workdir)

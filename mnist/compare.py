@@ -3,7 +3,8 @@
 import math
 from pathlib import Path
 
-from common import cli, runtime
+from common import cli
+from common.system import runtime
 
 CONFIGS = [f"configs/mnist_{method}.py" for method in ("ridge", "svm", "mlp", "kernel", "cnn")]
 
@@ -24,12 +25,14 @@ def main() -> None:
 
 def compare(files: list[str], source: str, sizes: list[int], output: Path) -> dict:
     """Each run has its usual folder under `runs/`, so a network trained before is only scored."""
-    from common import cache, report
     from common import config as configs
-    from common.progress import log
-    from mnist import sections, task
+    from common.runs import report
+    from common.system import cache
+    from common.system.progress import log
+    from mnist import task
     from mnist.config import default_config
     from mnist.data import sources
+    from mnist.ui import figures
 
     loaded = {file: configs.load(file, {"data.source": source}, default_config()) for file in files}
     data = sources.prepare(source)
@@ -44,7 +47,7 @@ def compare(files: list[str], source: str, sizes: list[int], output: Path) -> di
             if epochs:  # a small set needs more passes, though fewer steps in all
                 config.epochs = epochs * round(math.sqrt(whole / max(size, 1)))
             by_size[size] = task.train(config)[split]["accuracy"]
-    page = report.render(f"mnist: the methods on {source}", sections.comparison(accuracies, split))
+    page = report.render(f"mnist: the methods on {source}", figures.comparison(accuracies, split))
     cache.write_atomically(output, page.encode())
     log.info("Comparison: %s", output)
     return {split: accuracies}

@@ -7,17 +7,22 @@ import numpy as np
 from ml_collections import ConfigDict
 from PIL import Image
 
-from common import devices, loop, report, run, seen
-from common.dataset import Dataset
+from common.data.dataset import Dataset
 from common.errors import UserError
-from common.parallel import thread_map
-from common.run import Metrics, Results, Run, Variables
-from mnist import classifier, job, layer_search, metrics, sections, solving
-from mnist.card import Card, are_framed, has_dark_rim
-from mnist.classifier import Scorer
+from common.runs import report, run, seen
+from common.runs.run import Metrics, Results, Run, Variables
+from common.system import devices
+from common.system.parallel import thread_map
+from common.training import loop
 from mnist.config import SOLVED, check
 from mnist.data import sources
+from mnist.data.card import Card, are_framed, has_dark_rim
 from mnist.data.sources import Digits
+from mnist.models import classifier
+from mnist.models.classifier import Scorer
+from mnist.scoring import metrics
+from mnist.training import job, layer_search, solving
+from mnist.ui import figures
 
 SEARCH_FILE = "layer_search.json"
 TABLES_FILE = "tables.json"
@@ -141,10 +146,10 @@ def _check_problem(config: ConfigDict, digits: Digits, classes: np.ndarray) -> N
 def _solve(started: Run, fitting: Digits, held_out: Digits, classes: np.ndarray) -> Fitted:
     variables, selection = solving.solve(started.config, fitting, held_out, len(classes))
     started.save_arrays(variables)
-    shown = sections.path(selection)
+    shown = figures.path(selection)
     if started.config.method != "kernel":
         weights = np.reshape(variables["params"]["weights"], (*fitting.pictures.shape[1:], -1))
-        shown.append(sections.linear_weights(np.asarray(weights), classes.tolist()))
+        shown.append(figures.linear_weights(np.asarray(weights), classes.tolist()))
     return Fitted(variables, [], {"selection": selection}, shown)
 
 
@@ -159,7 +164,7 @@ def _descend(started: Run, fitting: Digits, held_out: Digits, classes: np.ndarra
             started.write_json(SEARCH_FILE, tables["layer_search"])
         hidden = tables["layer_search"]["chosen"]
     variables = loop.fit(job.build(config, fitting, held_out, len(classes), hidden), started)
-    return Fitted(variables, hidden, tables, [sections.layer_search(search) for search in tables.values()])
+    return Fitted(variables, hidden, tables, [figures.layer_search(search) for search in tables.values()])
 
 
 def _scores(
@@ -184,12 +189,12 @@ def _assess(
 ) -> Assessment:
     classes, one_against_rest = np.array(card.labels), config.method in SOLVED
     tables = metrics.tables(scores, digits.labels, classes, one_against_rest)
-    mistakes = sections.worst_mistakes(
+    mistakes = figures.worst_mistakes(
         split, digits, metrics.probabilities(scores, card.temperature), card.labels
     )
     return Assessment(
         metrics.summary(scores, digits.labels, classes, card.temperature, one_against_rest)
         | seen.count(digits.hashes(), trained_on, split),
         tables,
-        [*sections.error_tables(split, tables, one_against_rest), mistakes],
+        [*figures.error_tables(split, tables, one_against_rest), mistakes],
     )

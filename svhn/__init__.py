@@ -4,7 +4,7 @@ import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
-    from svhn.predictor import NumberPredictor
+    from svhn.serving.predictor import NumberPredictor
 
 
 def load(
@@ -17,9 +17,9 @@ def load(
 
     `threshold` and `max_pixels` replace those of a photo model's `config.search`.
     """
-    from common.run import open_run
+    from common.runs.run import open_run
     from svhn.config import check, default_config
-    from svhn.predictor import NumberPredictor
+    from svhn.serving.predictor import NumberPredictor
 
     run = open_run(workdir, default_config())
     search = {"threshold": threshold, "max_pixels": max_pixels}

@@ -5,21 +5,23 @@ from pathlib import Path
 
 from ml_collections import ConfigDict
 
-from common import loop, optimizers, report, seen
-from common import run as runs
-from common.dataset import Dataset
+from common.data.dataset import Dataset
 from common.errors import UserError
-from common.run import Metrics, Results, Run, Variables
-from svhn import calibration, figures
+from common.runs import report, seen
+from common.runs import run as runs
+from common.runs.run import Metrics, Results, Run, Variables
+from common.training import loop, optimizers
 from svhn import config as settings
 from svhn.data import sources
 from svhn.data.photos import Photos, partition
-from svhn.evaluation import Evaluation, read_all
-from svhn.predictor import CALIBRATION_FILE, NumberPredictor, build_reader
-from svhn.readers.base import Reader
+from svhn.models.readers.base import Reader
+from svhn.scoring import calibration
+from svhn.scoring.evaluation import Evaluation, read_all
+from svhn.serving.predictor import CALIBRATION_FILE, NumberPredictor, build_reader
 from svhn.training import crop, photo
 from svhn.training import report as report_training
 from svhn.training.base import Mixture
+from svhn.ui import figures
 
 RECIPES = {"report": report_training, "crop": crop, "photo": photo}
 SELECTED_BY = {"report": "slot_accuracy", "crop": "sequence_accuracy", "photo": "sequence_accuracy"}

@@ -6,7 +6,7 @@ from pathlib import Path
 import jax
 import pytest
 
-from common import allocator, cache
+from common.system import allocator, cache
 
 ROOT = Path(__file__).parent.parent
 

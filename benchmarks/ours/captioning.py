@@ -15,14 +15,17 @@ from ml_collections import ConfigDict
 from benchmarks.command import measure
 from benchmarks.ours.training import stepper, train_command
 from benchmarks.worker import Facts, Work
-from captioning import corpus, evaluation, inputs, saved, training
 from captioning.config import default_config
-from captioning.data import sources
-from captioning.encoders import weights
-from captioning.features import FrozenEncoder
+from captioning.data import inputs, sources
+from captioning.models import saved
+from captioning.models.encoders import weights
+from captioning.models.features import FrozenEncoder
+from captioning.scoring import evaluation
+from captioning.text import corpus
+from captioning.training import job
 from common import config as configs
-from common.dataset import Dataset
-from common.run import open_run
+from common.data.dataset import Dataset
+from common.runs.run import open_run
 
 TUTORIAL_CIDER = 0.372
 TUTORIAL = {
@@ -91,8 +94,8 @@ def to_the_tutorials_score(folder: Path, start: str) -> Work:
 def epoch(folder: Path) -> Work:
     config, data, texts, frozen = tutorial(folder)
     model = saved.build_model(config, texts.vocabulary)
-    job = training.build_job(config, data, texts, model, frozen.params, frozen, None)
-    advance = stepper(job, config, job.phases[0].plan.steps_per_epoch)
+    work = job.build_job(config, data, texts, model, frozen.params, frozen, None)
+    advance = stepper(work, config, work.phases[0].plan.steps_per_epoch)
     return lambda: {"steps_so_far": int(advance().step)}
 
 

@@ -6,10 +6,11 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.worker import Facts, Work
-from captioning import features, views
-from captioning.encoders import weights
-from captioning.encoders.spec import SPECS
-from common import devices, inference
+from captioning.data import views
+from captioning.models import features
+from captioning.models.encoders import weights
+from captioning.models.encoders.spec import SPECS
+from common.system import devices, inference
 
 PHOTOS = {"resnet50": 128, "siglip": 32}
 

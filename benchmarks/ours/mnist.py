@@ -11,13 +11,15 @@ import numpy as np
 
 from benchmarks.worker import Facts, Work
 from common import config as configs
-from common import loop, run
-from mnist import classifier, job, solving
+from common.runs import run
+from common.training import loop
 from mnist.config import default_config
 from mnist.data import sources
 from mnist.data.sources import Digits
+from mnist.models import classifier
 from mnist.solvers import ridge, svm
 from mnist.solvers.linear import one_against_rest
+from mnist.training import job, solving
 
 CLASSES = 10
 GOALS = {"mlp": 0.9799, "cnn": 0.99}  # the test accuracies at which the peers stop

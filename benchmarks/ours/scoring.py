@@ -5,7 +5,8 @@ import re
 from pathlib import Path
 
 from benchmarks.worker import Facts, Work
-from captioning import coco_json, metrics
+from captioning import metrics
+from captioning.data import coco_json
 from captioning.metrics import tokenizer, treebank
 
 

@@ -9,12 +9,13 @@ from ml_collections import ConfigDict
 from benchmarks.ours.training import stepper, train_command
 from benchmarks.worker import Facts, Work
 from common import config as configs
-from common import loop
-from common.files import Files
-from svhn import decoding, task
+from common.data.files import Files
+from common.training import loop
+from svhn import task
 from svhn.config import default_config
 from svhn.data import photos, sources
 from svhn.data.digit_struct import read_digit_struct
+from svhn.models import decoding
 
 STEPS = 40
 SEVEN_CONVOLUTIONS_ACCURACY = 0.822

@@ -10,7 +10,9 @@ from ml_collections import ConfigDict
 
 from benchmarks.command import measure
 from benchmarks.worker import Facts
-from common import batches, devices, loop, step
+from common.data import batches
+from common.system import devices
+from common.training import loop, step
 
 
 def stepper(job: loop.Job, config: ConfigDict, count: int) -> Callable[[], step.State]:

@@ -3,12 +3,12 @@
 import json
 from collections.abc import Collection
 
-from captioning.coco_json import AnnotatedImage, read_annotations
+from captioning.data.coco_json import AnnotatedImage, read_annotations
 from captioning.data.photos import Photo
-from common import cache
-from common.download import Remote
+from common.data.download import Remote
+from common.data.files import Files
 from common.errors import UserError
-from common.files import Files
+from common.system import cache
 
 # Sizes and checksums as TensorFlow Datasets publishes them.
 ANNOTATIONS = Remote(

@@ -3,9 +3,9 @@
 from collections import defaultdict
 
 from captioning.data.photos import Photo
-from common.download import Remote
+from common.data.download import Remote
+from common.data.files import Files
 from common.errors import UserError
-from common.files import Files
 
 RELEASE = "https://github.com/jbrownlee/Datasets/releases/download/Flickr8k"
 # Checksums as the R package torchvision publishes them.

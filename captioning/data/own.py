@@ -2,14 +2,13 @@
 
 from collections.abc import Sequence
 
-from captioning import coco_json
-from captioning.data import coco, flickr8k
+from captioning.data import coco, coco_json, flickr8k
 from captioning.data.photos import Photo
-from common.dataset import Skipped, Watched
-from common.files import Files
-from common.own_data import pictures
-from common.own_data.listing import Kind
-from common.own_data.tables import Column, Row
+from common.data.dataset import Skipped, Watched
+from common.data.files import Files
+from common.data.own import pictures
+from common.data.own.listing import Kind
+from common.data.own.tables import Column, Row
 
 
 def read(files: Files, unsplit: str) -> tuple[list[Photo], list[Skipped | Watched]]:

@@ -3,12 +3,12 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from common import images
-from common.dataset import Example, Field, Skipped
+from common.data import images
+from common.data.dataset import Example, Field, Skipped
 from common.errors import UserError
-from common.parallel import attempt_each
-from common.progress import bar
-from common.seen import content_hash
+from common.runs.seen import content_hash
+from common.system.parallel import attempt_each
+from common.system.progress import bar
 
 FIELDS: Mapping[str, Field] = {"image": "image", "id": "text", "content": "text", "captions": "texts"}
 

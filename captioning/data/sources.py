@@ -7,10 +7,10 @@ from ml_collections import ConfigDict
 
 from captioning.data import coco, flickr8k, own, photos, scenes
 from captioning.data.photos import Photo
-from common import dataset, images
+from common.data import dataset, images
+from common.data.files import Files
+from common.data.own.listing import is_table
 from common.errors import UserError
-from common.files import Files
-from common.own_data.listing import is_table
 
 SPLITS = ("train", "validation", "test")
 READER_VERSION = 1  # raise it when a reader's output changes, so that no stale copy is used

@@ -5,7 +5,7 @@ from jaxtyping import Float, UInt8
 from PIL import Image, ImageDraw
 from scipy.interpolate import make_interp_spline
 
-from mnist import framing
+from mnist.data import framing
 from mnist.data.idx import Labelled
 
 VERSION = 1  # raise it when the drawings change, so that caches are rebuilt

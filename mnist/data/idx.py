@@ -9,9 +9,9 @@ import zlib
 import numpy as np
 from jaxtyping import Int, UInt8
 
+from common.data.files import Files
 from common.errors import UserError
-from common.files import Files
-from common.progress import log
+from common.system.progress import log
 
 GZIP_MAGIC = b"\x1f\x8b"
 DTYPES = {0x08: ">u1", 0x09: ">i1", 0x0B: ">i2", 0x0C: ">i4", 0x0D: ">f4", 0x0E: ">f8"}

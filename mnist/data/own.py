@@ -5,15 +5,15 @@ from collections.abc import Callable, Iterator, Sequence
 import numpy as np
 from PIL import Image
 
-from common import images
-from common.dataset import Example, Skipped, Watched
-from common.files import Files
-from common.own_data import pictures
-from common.own_data.listing import Kind
-from common.own_data.tables import Column, Row
-from common.parallel import thread_map
-from common.progress import bar, log
-from mnist import framing
+from common.data import images
+from common.data.dataset import Example, Skipped, Watched
+from common.data.files import Files
+from common.data.own import pictures
+from common.data.own.listing import Kind
+from common.data.own.tables import Column, Row
+from common.system.parallel import thread_map
+from common.system.progress import bar, log
+from mnist.data import framing
 
 KIND = Kind(
     "label",

@@ -6,13 +6,14 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import Int, UInt8
 
-from common import dataset, images, seen
-from common.dataset import Dataset, Example, Field, Record, Split, Tensor
-from common.download import Remote
-from common.files import Files
-from common.progress import bar
-from mnist.card import Card
+from common.data import dataset, images
+from common.data.dataset import Dataset, Example, Field, Record, Split, Tensor
+from common.data.download import Remote
+from common.data.files import Files
+from common.runs import seen
+from common.system.progress import bar
 from mnist.data import demo, idx, own
+from mnist.data.card import Card
 
 FIELDS: dict[str, Field] = {"image": "image", "label": Tensor((), np.int32)}
 VALIDATION_SHARE = 1 / 12  # 5,000 of MNIST's 60,000

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Float
 
 from common.errors import UserError
-from common.progress import bar
+from common.system.progress import bar
 from svhn.data import hdf5
 
 _FIELDS = ["left", "top", "width", "height", "label"]

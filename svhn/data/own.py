@@ -6,15 +6,15 @@ from typing import NamedTuple
 
 import numpy as np
 
-from common import images
-from common.dataset import Skipped, Watched
+from common.data import images
+from common.data.dataset import Skipped, Watched
+from common.data.files import Files
+from common.data.own import pictures
+from common.data.own.listing import Kind
+from common.data.own.tables import Column, Row
 from common.errors import UserError
-from common.files import Files
-from common.own_data import pictures
-from common.own_data.listing import Kind
-from common.own_data.tables import Column, Row
-from common.parallel import thread_map
-from common.progress import bar
+from common.system.parallel import thread_map
+from common.system.progress import bar
 from svhn.data.digit_struct import Annotation
 
 KIND = Kind(

@@ -8,10 +8,11 @@ import numpy as np
 from jaxtyping import Bool, Float, Int
 from PIL import Image
 
-from common import images, seen
-from common.dataset import Dataset, Record, Split
+from common.data import images
+from common.data.dataset import Dataset, Record, Split
 from common.errors import UserError
-from svhn import boxes
+from common.runs import seen
+from svhn.data import boxes
 from svhn.data.sources import OFFICIAL_COUNTS
 
 # The report validates on this many photos for each leading digit.

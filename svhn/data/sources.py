@@ -5,16 +5,16 @@ from pathlib import Path, PurePosixPath
 
 import numpy as np
 
-from common import dataset, images
-from common.dataset import Dataset, Example, Field, Skipped, Tensor, Watched
-from common.download import Remote
+from common.data import dataset, images
+from common.data.dataset import Dataset, Example, Field, Skipped, Tensor, Watched
+from common.data.download import Remote
+from common.data.files import Files
 from common.errors import UserError
-from common.files import Files
-from common.parallel import thread_map
-from common.progress import bar
+from common.system.parallel import thread_map
+from common.system.progress import bar
 from svhn.data import own
 from svhn.data.digit_struct import Annotation, read_digit_struct
-from svhn.synthetic.numbers import house_number
+from svhn.data.synthetic.numbers import house_number
 
 FIELDS: Mapping[str, Field] = {
     "name": "text",

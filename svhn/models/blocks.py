@@ -5,7 +5,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from common.layers import BatchNorm, Conv
+from common.nn.layers import BatchNorm, Conv
 
 
 class ConvUnit(nn.Module):

@@ -13,9 +13,9 @@ from einops import rearrange
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from common.layers import BatchNorm, Dropout
-from svhn.decoding import BLANK
+from common.nn.layers import BatchNorm, Dropout
 from svhn.models.blocks import ConvUnit
+from svhn.models.decoding import BLANK
 
 
 def standardize(crops: Float[Array, "batch height width"]) -> Float[Array, "batch height width"]:

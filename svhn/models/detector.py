@@ -11,7 +11,7 @@ from einops import reduce
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
-from common.layers import Conv
+from common.nn.layers import Conv
 from svhn.models.blocks import ConvUnit
 
 STRIDE = 8

@@ -9,8 +9,8 @@ import numpy as np
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 
-from common.layers import Conv, Dropout, max_pool
-from svhn.decoding import BLANK
+from common.nn.layers import Conv, Dropout, max_pool
+from svhn.models.decoding import BLANK
 
 _XAVIER = nn.initializers.xavier_uniform()
 _ALPHA, _REACH = 0.001 / 9, 5

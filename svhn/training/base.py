@@ -6,10 +6,10 @@ from typing import NamedTuple
 import numpy as np
 from jaxtyping import PRNGKeyArray
 
-from common import devices
-from common.batches import Batch, Plan
-from common.run import Variables
-from common.step import Loss
+from common.data.batches import Batch, Plan
+from common.runs.run import Variables
+from common.system import devices
+from common.training.step import Loss
 from svhn.data.photos import Photos, Rows
 
 

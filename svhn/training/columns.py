@@ -6,7 +6,7 @@ import numpy as np
 import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from svhn.decoding import BLANK
+from svhn.models.decoding import BLANK
 
 # Labels keep this many digits more than the limit, so that the reader learns to see that there are more.
 SPARE_DIGITS = 4

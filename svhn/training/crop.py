@@ -10,12 +10,13 @@ import numpy as np
 from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from PIL import Image
 
-from common.batches import Batch
-from common.run import Variables
-from common.step import Aux
-from svhn import boxes, decoding
+from common.data.batches import Batch
+from common.runs.run import Variables
+from common.training.step import Aux
+from svhn.data import boxes
 from svhn.data.photos import Photo
-from svhn.readers.crops import CropReader
+from svhn.models import decoding
+from svhn.models.readers.crops import CropReader
 from svhn.training import columns, warp
 from svhn.training.base import Mixture, Recipe
 

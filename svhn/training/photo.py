@@ -10,13 +10,13 @@ import optax
 from einops import rearrange, reduce
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from common.batches import Batch
-from common.run import Variables
-from common.step import Aux
-from svhn.decoding import BLANK
+from common.data.batches import Batch
+from common.runs.run import Variables
+from common.training.step import Aux
 from svhn.models import detector
+from svhn.models.decoding import BLANK
 from svhn.models.finder import Finder, reading_window
-from svhn.readers.photos import PhotoReader
+from svhn.models.readers.photos import PhotoReader
 from svhn.training import columns, scenes
 from svhn.training.base import Mixture, Recipe
 

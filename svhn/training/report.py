@@ -9,12 +9,12 @@ import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray
 
-from common.batches import Batch
-from common.run import Variables
-from common.step import Aux
-from svhn import decoding
+from common.data.batches import Batch
+from common.runs.run import Variables
+from common.training.step import Aux
 from svhn.data.photos import Photo
-from svhn.readers.crops import ReportReader
+from svhn.models import decoding
+from svhn.models.readers.crops import ReportReader
 from svhn.training.base import Mixture, Recipe
 
 

@@ -11,12 +11,13 @@ import numpy as np
 from jaxtyping import Float
 from PIL import Image
 
-from common import devices
-from common.parallel import thread_map
-from svhn import boxes, decoding
+from common.system import devices
+from common.system.parallel import thread_map
+from svhn.data import boxes
+from svhn.data.synthetic.scenery import log_uniform, scenery
+from svhn.models import decoding
 from svhn.models.detector import SIZES
-from svhn.readers.pyramid import mean_grey
-from svhn.synthetic.scenery import log_uniform, scenery
+from svhn.models.readers.pyramid import mean_grey
 from svhn.training.base import Mixture
 
 SIZE = (160, 112)  # width and height of each half

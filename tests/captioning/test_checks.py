@@ -1,9 +1,10 @@
 import numpy as np
 import pytest
 
-from captioning import checks, corpus
 from captioning.metrics import Scorer
-from common import uncertainty
+from captioning.scoring import checks
+from captioning.text import corpus
+from common.runs import uncertainty
 
 
 def test_the_shares_of_suspect_captions():

@@ -7,7 +7,7 @@ import pytest
 
 from captioning.config import default_config
 from captioning.data import coco, scenes, sources
-from common.download import Remote
+from common.data.download import Remote
 from common.errors import UserError
 
 

@@ -3,10 +3,10 @@ import numpy as np
 import pytest
 from scipy.special import expit, softmax
 
-from captioning.decoder import Decoder
-from captioning.decoding import allowed, generate
-from captioning.products import product
-from captioning.vocabulary import END, FIRST_WORD, PAD, START
+from captioning.models.decoders.recurrent import Decoder
+from captioning.models.decoding import allowed, generate
+from captioning.text.vocabulary import END, FIRST_WORD, PAD, START
+from common.nn.products import product
 
 RANDOM = np.random.default_rng(0)
 FEATURES = {"pooled": RANDOM.random((6, 10), np.float32), "grid": RANDOM.random((6, 4, 5), np.float32)}
@@ -86,7 +86,7 @@ def test_leaving_out_the_finished_rows_changes_no_caption(key, monkeypatch):
     features = {name: random.normal(0, 3, (200, *array.shape[1:])) for name, array in FEATURES.items()}
 
     def captions(fewest_rows):
-        monkeypatch.setattr("captioning.decoding.FEWEST_ROWS", fewest_rows)
+        monkeypatch.setattr("captioning.models.decoding.FEWEST_ROWS", fewest_rows)
         drawn = None if key is None else jax.random.key(key)
         return jax.device_get(jax.jit(lambda v: generate(decoder, v, features, 20, drawn))(variables))
 

@@ -5,12 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from captioning import inputs
 from captioning.config import default_config
-from captioning.data import photos
-from captioning.encoders.spec import SPECS
-from captioning.features import Extractor, FrozenEncoder
-from common import dataset, images
+from captioning.data import inputs, photos
+from captioning.models.encoders.spec import SPECS
+from captioning.models.features import Extractor, FrozenEncoder
+from common.data import dataset, images
 
 SPEC = replace(SPECS["tiny"], resize=12, crop=8)
 ROWS = np.arange(64)

@@ -10,14 +10,16 @@ from PIL import Image
 from playwright.sync_api import expect
 
 import captioning
-from captioning import feature_cache, saved, task
+from captioning import task
 from captioning.config import default_config
-from captioning.data import scenes, sources
-from captioning.feature_cache import CachedView
+from captioning.data import feature_cache, scenes, sources
+from captioning.data.feature_cache import CachedView
+from captioning.models import saved
 from captioning.score import score_files
-from common import history, images
+from common.data import images
 from common.errors import UserError
-from common.run import open_run
+from common.runs import history
+from common.runs.run import open_run
 from tests.browser import open_app
 
 

@@ -5,8 +5,9 @@ from pathlib import Path
 
 import pytest
 
-from captioning import coco_json, metrics
-from captioning.coco_json import AnnotatedImage
+from captioning import metrics
+from captioning.data import coco_json
+from captioning.data.coco_json import AnnotatedImage
 from captioning.score import score_files
 from common.errors import UserError
 

@@ -2,10 +2,11 @@ import jax
 import numpy as np
 import pytest
 
-from captioning import corpus, self_critical
-from captioning.decoder import Decoder
-from captioning.model import Model
-from captioning.vocabulary import END, PAD
+from captioning.models.decoders.recurrent import Decoder
+from captioning.models.model import Model
+from captioning.text import corpus
+from captioning.text.vocabulary import END, PAD
+from captioning.training import self_critical
 
 
 def test_the_reward_counts_the_end():

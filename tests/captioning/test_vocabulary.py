@@ -1,8 +1,8 @@
 import pytest
 
-from captioning import corpus
 from captioning.metrics.tokenizer import tokenize
-from captioning.vocabulary import END, PAD, UNKNOWN, join_words, split_words
+from captioning.text import corpus
+from captioning.text.vocabulary import END, PAD, UNKNOWN, join_words, split_words
 
 
 def test_words_seen_more_than_four_times_are_kept():

@@ -2,8 +2,8 @@ import jax
 import numpy as np
 import pytest
 
-from common.batches import Plan
-from common.inference import map_examples
+from common.data.batches import Plan
+from common.system.inference import map_examples
 
 
 @pytest.mark.parametrize("seed", range(5))

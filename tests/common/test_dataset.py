@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from common.dataset import Example, Skipped, Tensor, prepare
+from common.data.dataset import Example, Skipped, Tensor, prepare
 from common.errors import UserError
 
 FIELDS = {

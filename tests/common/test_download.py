@@ -5,7 +5,7 @@ import socket
 
 import pytest
 
-from common.download import Remote, fetch
+from common.data.download import Remote, fetch
 from common.errors import UserError
 
 CONTENT = random.Random(0).randbytes(300_000)

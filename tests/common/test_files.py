@@ -4,8 +4,8 @@ import tarfile
 
 import pytest
 
+from common.data.files import Files
 from common.errors import UserError
-from common.files import Files
 
 
 @pytest.fixture

@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from PIL import Image, ImageOps
 
-from common import images
+from common.data import images
 from common.errors import UserError
 
 COLOURS = np.array(

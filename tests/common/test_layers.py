@@ -10,7 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from common.layers import BatchNorm, Conv, max_pool
+from common.nn.layers import BatchNorm, Conv, max_pool
 
 
 def normal(seed, *shape):
@@ -108,7 +108,7 @@ def test_max_pool_has_the_values_and_gradients_of_flax_even_with_ties():
 
 SHARDED_STEP = """
 import flax.linen as nn, jax, numpy as np
-from common.layers import BatchNorm, Conv, max_pool
+from common.nn.layers import BatchNorm, Conv, max_pool
 
 model = nn.Sequential([Conv(8, stride=2), BatchNorm(False), Conv(8), max_pool])
 x = np.random.default_rng(0).standard_normal((4, 12, 12, 3), dtype=np.float32)

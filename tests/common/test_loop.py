@@ -12,13 +12,14 @@ import numpy as np
 import pytest
 
 from common import config as configs
-from common import history, loop, optimizers
-from common import run as runs
-from common.batches import Plan
-from common.checkpoints import Checkpoints
 from common.config import add_training, base_config
+from common.data.batches import Plan
 from common.errors import UserError
-from common.step import Aux
+from common.runs import history
+from common.runs import run as runs
+from common.training import loop, optimizers
+from common.training.checkpoints import Checkpoints
+from common.training.step import Aux
 
 X = np.random.default_rng(0).normal(size=(64, 3)).astype(np.float32)
 TRUTH = np.array([1.0, -2.0, 0.5], np.float32)

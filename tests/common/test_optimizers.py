@@ -3,8 +3,8 @@ import numpy as np
 import optax
 import pytest
 
-from common import optimizers
 from common.config import optimizer_config
+from common.training import optimizers
 
 GRADIENTS = np.random.default_rng(0).normal(size=(5, 3, 2))
 

@@ -6,9 +6,11 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from common import images, report, rows
+from common.data import images
 from common.errors import UserError
-from common.predictor import Predictor
+from common.runs import report
+from common.serving import rows
+from common.serving.predictor import Predictor
 
 
 class Widths(Predictor):

@@ -41,7 +41,7 @@ def test_pairing_finds_a_small_difference_unless_seeds_disagree():
 
 
 def test_noise_between_three_seeds_is_rarely_taken_for_a_difference(monkeypatch):
-    monkeypatch.setattr("common.uncertainty.RESAMPLES", 1)
+    monkeypatch.setattr("common.runs.uncertainty.RESAMPLES", 1)
     draws = np.random.default_rng(0).normal(size=(400, 2, 3, 1))
     low, high = np.array([difference_intervals(*sides)["over_seeds_too"] for sides in draws]).T
     assert 0.01 < np.mean((low > 0) | (high < 0)) < 0.07

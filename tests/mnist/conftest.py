@@ -4,7 +4,7 @@ import struct
 import numpy as np
 import pytest
 
-from common.files import Files
+from common.data.files import Files
 from mnist.data import idx
 
 TYPE_CODES = {"uint8": 0x08, "int32": 0x0C, "float32": 0x0D}

@@ -5,9 +5,8 @@ from PIL import Image, ImageDraw, ImageOps
 from scipy import ndimage
 
 from benchmarks.mnist_pictures import KINDS
-from common import images
-from mnist import framing
-from mnist.data import demo
+from common.data import images
+from mnist.data import demo, framing
 
 DIGITS = demo.digits(10, seed=0)[0]
 

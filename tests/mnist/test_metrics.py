@@ -3,7 +3,7 @@ import pytest
 from scipy.special import softmax
 from sklearn.metrics import confusion_matrix, multilabel_confusion_matrix
 
-from mnist import metrics
+from mnist.scoring import metrics
 
 
 @pytest.mark.parametrize("one_against_rest", [True, False])

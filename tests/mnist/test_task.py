@@ -13,10 +13,11 @@ from sklearn.svm import LinearSVC
 import mnist
 from common import config as configs
 from common.errors import UserError
-from common.run import open_run
-from mnist import compare, layer_search, task
+from common.runs.run import open_run
+from mnist import compare, task
 from mnist.config import default_config
 from mnist.data import demo, sources
+from mnist.training import layer_search
 from tests.browser import open_app
 
 TRAIN, TEST = demo.digits(600, seed=0), demo.digits(50, seed=1)

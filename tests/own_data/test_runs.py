@@ -18,13 +18,13 @@ from captioning import task as captioning_task
 from captioning.config import default_config
 from common import config as configs
 from common.errors import UserError
-from common.run import open_run
+from common.runs.run import open_run
 from mnist import config as mnist_settings
 from mnist import task as mnist_task
 from mnist.data import demo
 from svhn import config as svhn_settings
 from svhn import task as svhn_task
-from svhn.synthetic.numbers import house_number
+from svhn.data.synthetic.numbers import house_number
 
 
 def configure(file, defaults, **settings):

@@ -11,7 +11,7 @@ from PIL import Image
 
 from captioning.config import default_config
 from captioning.data import sources
-from common import images
+from common.data import images
 from common.errors import UserError
 from mnist.data import demo
 from mnist.data import sources as digit_sources

@@ -5,10 +5,10 @@ import random
 
 import pytest
 
+from common.data.own import tables
+from common.data.own.listing import SHARED_COLUMNS
+from common.data.own.tables import Column
 from common.errors import UserError
-from common.own_data import tables
-from common.own_data.listing import SHARED_COLUMNS
-from common.own_data.tables import Column
 
 COLUMNS = SHARED_COLUMNS | {"caption": Column((r"captions?\d*", "text"), True, is_text=True)}
 CLEAN = 'image,caption\na.jpg,"un café, noir"\nb.jpg,007\n'

@@ -9,14 +9,16 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from captioning import cross_entropy
-from captioning.decoder import Decoder
-from captioning.model import Model
-from captioning.vocabulary import PAD
-from common import devices, layers, step
-from mnist import job
+from captioning.models.decoders.recurrent import Decoder
+from captioning.models.model import Model
+from captioning.text.vocabulary import PAD
+from captioning.training import cross_entropy
+from common.nn import layers
+from common.system import devices
+from common.training import step
 from mnist.data.sources import Digits
 from mnist.models.networks import Mlp
+from mnist.training import job
 from svhn.models.six_heads import SixHeads
 from svhn.training import report
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 from jax._src.array import ArrayImpl
 
-from common import loop
+from common.training import loop
 from tests.scale.cases import CASES, train_here
 
 EVERY = 5

@@ -3,7 +3,7 @@
 import h5py
 import numpy as np
 
-from svhn.synthetic.numbers import house_number
+from svhn.data.synthetic.numbers import house_number
 
 EDGE_CASES = ["0", "10", "100", "007", "5", "135458"]
 

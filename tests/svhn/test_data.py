@@ -7,10 +7,9 @@ import pytest
 from PIL import Image
 
 from common.errors import UserError
-from svhn import boxes
-from svhn.data import sources
+from svhn.data import boxes, sources
 from svhn.data.photos import by_report_rule, in_fold, partition
-from svhn.synthetic.numbers import house_number
+from svhn.data.synthetic.numbers import house_number
 from tests.svhn.format1 import EDGE_CASES, write_digit_struct, write_split
 
 

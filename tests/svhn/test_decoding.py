@@ -4,8 +4,8 @@ from collections import defaultdict
 import numpy as np
 import pytest
 
-from svhn import decoding
-from svhn.decoding import BLANK
+from svhn.models import decoding
+from svhn.models.decoding import BLANK
 from tests.svhn.format1 import EDGE_CASES
 
 

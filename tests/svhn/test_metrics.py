@@ -5,8 +5,8 @@ from sklearn.calibration import calibration_curve
 from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import precision_recall_curve
 
-from common import uncertainty
-from svhn import calibration, metrics
+from common.runs import uncertainty
+from svhn.scoring import calibration, metrics
 
 
 def test_scores_of_a_small_case():

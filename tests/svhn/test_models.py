@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from flax import linen as nn
 
-from common.layers import Dropout
+from common.nn.layers import Dropout
 from svhn.models.six_heads import SixHeads
 
 

@@ -12,15 +12,17 @@ from playwright.sync_api import expect
 
 import svhn
 from common import config as configs
-from common import images
+from common.data import images
 from common.errors import UserError
-from common.run import open_run
-from svhn import boxes, calibration, decoding, task
+from common.runs.run import open_run
 from svhn import config as settings
-from svhn.data import sources
+from svhn import task
+from svhn.data import boxes, sources
 from svhn.data.photos import Photos, partition
-from svhn.evaluation import read_all
-from svhn.predictor import as_row
+from svhn.models import decoding
+from svhn.scoring import calibration
+from svhn.scoring.evaluation import read_all
+from svhn.serving.predictor import as_row
 from tests.browser import open_app
 from tests.svhn.format1 import EDGE_CASES, write_split
 

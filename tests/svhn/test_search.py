@@ -6,9 +6,9 @@ import pytest
 from PIL import Image
 from scipy import ndimage
 
-from svhn import boxes
+from svhn.data import boxes
 from svhn.models import detector
-from svhn.readers import photos, pyramid
+from svhn.models.readers import photos, pyramid
 from svhn.training import photo as training
 from svhn.training import scenes
 

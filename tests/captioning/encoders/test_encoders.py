@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from captioning.encoders import weights
-from captioning.encoders.siglip import SigLIP
-from captioning.encoders.spec import SPECS
+from captioning.models.encoders import weights
+from captioning.models.encoders.siglip import SigLIP
+from captioning.models.encoders.spec import SPECS
 from common.errors import UserError
 from tests.captioning.encoders import cases
 

@@ -8,10 +8,10 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from captioning.encoders import weights
-from captioning.encoders.checkpoint import Checkpoint
-from captioning.encoders.spec import SPECS
-from captioning.encoders.vgg import STAGES
+from captioning.models.encoders import weights
+from captioning.models.encoders.checkpoint import Checkpoint
+from captioning.models.encoders.spec import SPECS
+from captioning.models.encoders.vgg import STAGES
 from common.errors import UserError
 from tests.captioning.encoders import cases
 

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 from numpy.testing import assert_array_equal
 
+from common.data.files import Files
 from common.errors import UserError
-from common.files import Files
 from mnist.data import idx
 
 PICTURES = np.arange(60, dtype=np.uint8).reshape(5, 3, 4)

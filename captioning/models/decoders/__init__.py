@@ -1,0 +1,1 @@
+"""Models of a caption, given a picture's features."""

@@ -1,0 +1,60 @@
+"""From pixels to the features that the decoder sees."""
+
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float, UInt8
+
+from captioning.models.encoders.spec import EncoderSpec
+
+Features = dict[
+    str, Any
+]  # "pooled": [batch, width]; for spatial attention, "grid": [batch, regions, channels]
+CPU_BATCH_SIZE = 8
+ACCELERATOR_BATCH_SIZE = 128
+
+
+@dataclass(frozen=True)
+class Extractor:
+    spec: EncoderSpec
+    grid: int  # regions along each side; 0 for none
+    dtype: Any
+
+    def __call__(self, params: Any, pixels: UInt8[Array, "batch crop crop 3"]) -> Features:
+        pooled, grid = self.spec.module(self.dtype).bind({"params": params})(pixels)
+        return {"pooled": pooled, "grid": _pool(grid, self.grid)} if self.grid else {"pooled": pooled}
+
+    @partial(jax.jit, static_argnums=0)
+    def frozen(self, params: Any, pixels: UInt8[Array, "batch crop crop 3"]) -> Features:
+        """Rounded to half precision, as the cache stores them."""
+        limit = jnp.finfo(jnp.float16).max
+        return jax.tree.map(lambda array: array.clip(-limit, limit).astype(jnp.float16), self(params, pixels))
+
+    def blank_pixels(self) -> UInt8[Array, "1 crop crop 3"]:
+        return jnp.zeros((1, self.spec.crop, self.spec.crop, 3), jnp.uint8)
+
+
+@dataclass(frozen=True)
+class FrozenEncoder:
+    extractor: Extractor
+    params: Any
+    fingerprint: str  # of the weights
+
+
+def encoder_batch_size() -> int:
+    per_device = CPU_BATCH_SIZE if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_SIZE
+    return per_device * jax.local_device_count()
+
+
+def _pool(
+    grid: Float[Array, "batch side side channels"], side: int
+) -> Float[Array, "batch regions channels"]:
+    """Averages each of `side` x `side` equal regions, weighing the encoder's cells by their overlap."""
+    cells = grid.shape[1]
+    weights = np.eye(cells).repeat(side, axis=0).reshape(side, cells, cells).mean(axis=1)
+    pooled = jnp.einsum("rh,sw,bhwc->brsc", weights, weights, grid)
+    return pooled.reshape(len(grid), side * side, -1)

@@ -1,0 +1,1 @@
+"""A trained model as a function from pictures to rows."""

@@ -1,0 +1,52 @@
+"""Starting from an earlier run."""
+
+import hashlib
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from ml_collections import ConfigDict
+
+from captioning.text.vocabulary import FIRST_WORD
+from common.runs.run import MODEL_FILE, Run, Variables
+from common.system.progress import log
+
+# The settings that decide the weights' shapes and meaning.
+ARCHITECTURE = (
+    "encoder.name",
+    "encoder.grid",
+    "model.cell",
+    "model.attention",
+    "model.image",
+    "model.embedding",
+    "model.hidden",
+    "model.tie_embeddings",
+)
+
+
+def adopt_architecture(config: ConfigDict, parent: Run) -> None:
+    changed = [key for key in ARCHITECTURE if config[key] != parent.config[key]]
+    config.update_from_flattened_dict({key: parent.config[key] for key in changed})
+    if changed:
+        log.info("Taken from %s: %s", parent.folder, ", ".join(f"{key}={config[key]}" for key in changed))
+
+
+def fingerprint(parent: Run) -> str:
+    with (parent.folder / MODEL_FILE).open("rb") as file:
+        return hashlib.file_digest(file, "sha256").hexdigest()
+
+
+def inherit(fresh: Variables, parent: Variables) -> Variables:
+    """The parent's decoder, with rows for the new words."""
+
+    def grow(new: Any, old: Any) -> Any:
+        if new.shape == old.shape:
+            return old
+        # A new word is as likely as it is frequent in the new captions, and is otherwise an average word.
+        added = new[len(old) :]
+        return jnp.concatenate(
+            [old, added if new.ndim == 1 else old[FIRST_WORD:].mean(0)[None] + 0.1 * added]
+        )
+
+    decoder = {name: value for name, value in parent["params"].items() if name != "encoder"}
+    return jax.tree.map(grow, fresh, {**parent, "params": decoder})

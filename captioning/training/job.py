@@ -1,0 +1,128 @@
+"""Turns a config into the job that the training loop runs."""
+
+from functools import partial
+from typing import Any
+
+import jax
+import optax
+from jaxtyping import PRNGKeyArray
+from ml_collections import ConfigDict
+
+from captioning.data import inputs
+from captioning.models.features import FrozenEncoder
+from captioning.models.model import Model
+from captioning.scoring import evaluation
+from captioning.text.corpus import Corpus
+from captioning.training import cross_entropy, fine_tuning, self_critical
+from common.data.batches import Batch, Plan
+from common.data.dataset import Dataset
+from common.runs.run import Metrics, Variables
+from common.system import devices
+from common.training import optimizers
+from common.training.loop import Job, Phase
+
+# A small set's epoch is a few steps, and scoring after each would take longer than training.
+FEWEST_STEPS_BETWEEN_VALIDATIONS = 25
+
+
+def build_job(
+    config: ConfigDict,
+    data: Dataset,
+    corpus: Corpus,
+    model: Model,
+    encoder_params: Any,
+    frozen: FrozenEncoder | None,
+    parent: Variables | None,
+) -> Job:
+    """`encoder_params` is None for an encoder that starts at random."""
+    extractor, second, is_new = model.extractor, config.self_critical, encoder_params is None
+    plan = Plan(len(corpus.tokens), config.batch_size, config.seed, corpus.lengths, config.data.buckets)
+    picture_plan = Plan(len(data["train"]), second.batch_size, config.seed) if second.epochs else None
+    if frozen:
+        inputs.fill_cache(data, frozen, config.encoder)
+    train_inputs = inputs.for_training(data["train"], extractor.spec, frozen, config.encoder)
+    validation = evaluation.Evaluator(data["validation"], model, corpus.vocabulary, frozen)
+    encode = _encoding_step(frozen) if frozen and not config.encoder.cache else None
+
+    def phase(plan: Plan, epochs: float, optimizer: ConfigDict, **parts: Any) -> Phase:
+        steps = plan.steps(epochs)
+        return Phase(
+            optimizer=_optimizer(optimizer, steps, config),
+            plan=plan,
+            steps=steps,
+            validate_every=max(plan.steps_per_epoch, FEWEST_STEPS_BETWEEN_VALIDATIONS),
+            **parts,
+        )
+
+    phases = [
+        phase(
+            plan,
+            config.epochs,
+            config.optimizer,
+            name="cross-entropy",
+            loss=cross_entropy.loss(model, config.label_smoothing),
+            load=cross_entropy.loader(corpus, plan, train_inputs),
+            prepare=encode,
+        )
+    ]
+    if picture_plan:
+        sample = self_critical.sampler(model, self_critical.Reward(corpus), picture_plan, second.samples)
+        phases.append(
+            phase(
+                picture_plan,
+                second.epochs,
+                second.optimizer,
+                name="self-critical",
+                loss=self_critical.loss(model),
+                load=self_critical.loader(picture_plan, train_inputs),
+                prepare=(lambda v, batch, step: sample(v, encode(v, batch, step), step))
+                if encode
+                else sample,
+            )
+        )
+
+    def initialize(key: PRNGKeyArray) -> Variables:
+        encoder_key, decoder_key = jax.random.split(key)
+        pixels = extractor.blank_pixels()
+        encoder = extractor.spec.module().init(encoder_key, pixels)["params"] if is_new else encoder_params
+        variables = model.initialize_decoder(decoder_key, jax.eval_shape(extractor, encoder, pixels))
+        # Starting from the words' frequencies saves the steps that would go into learning them.
+        variables["params"]["word_bias"] += corpus.log_frequencies()
+        if is_new:
+            variables["params"]["encoder"] = encoder
+        return variables
+
+    def graft(variables: Variables) -> Variables:
+        if parent:
+            variables = fine_tuning.inherit(variables, parent)
+        if not (frozen or is_new):
+            variables["params"]["encoder"] = encoder_params
+        return variables
+
+    def validate(variables: Variables) -> Metrics:
+        return validation.scores(validation.caption(variables))
+
+    return Job(initialize, phases, validate, select_by="cider", graft=graft)
+
+
+def _optimizer(settings: ConfigDict, steps: int, config: ConfigDict) -> optax.GradientTransformation:
+    optimizer = optimizers.build(settings, steps)
+    if not config.encoder.train:
+        return optimizer
+    # The encoder keeps its ratio to the decoder's rate through every schedule and phase.
+    ratio = optax.scale(config.encoder.learning_rate / config.optimizer.learning_rate)
+    return optax.chain(
+        optimizer, optax.masked(ratio, lambda params: {name: name == "encoder" for name in params})
+    )
+
+
+def _encoding_step(frozen: FrozenEncoder) -> Any:
+    """The report's way: the frozen encoder sees a fresh crop at every step."""
+    encode = partial(
+        frozen.extractor.frozen, jax.device_put(jax.device_get(frozen.params), devices.sharding(split=False))
+    )
+
+    def prepare(_variables: Variables, batch: Batch, _step: int) -> Batch:
+        return batch | {"inputs": encode(batch["inputs"])}
+
+    return prepare

@@ -1,0 +1,246 @@
+"""Prepared data sets: TFDS in ArrayRecord files."""
+
+import hashlib
+import json
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+import tensorflow_datasets as tfds
+
+from common.data.files import signature_of
+from common.errors import UserError
+from common.system import cache
+from common.system.parallel import chunks, thread_map
+from common.system.progress import bar, log, some_of
+
+EXAMPLES_PER_SHARD = 10_000
+SPARE_BYTES = 1 << 20
+
+Record = dict[str, Any]
+Summary = dict[str, Any]  # of a prepared data set: its folder, its splits and what was skipped
+
+
+class Tensor(NamedTuple):
+    """A numeric field. The shape may be empty, and its first size may be None."""
+
+    shape: tuple[int | None, ...]
+    dtype: type
+
+
+Field = Literal["image", "text", "texts"] | Tensor  # encoded bytes, a str, a list of str, or numbers
+
+
+class Example(NamedTuple):
+    split: str
+    record: Record
+
+
+class Skipped(NamedTuple):
+    """Something in the source that could not be used. The reason names it."""
+
+    reason: str
+
+
+class Watched(NamedTuple):
+    """Files that the reading depends on, besides those that its key covers."""
+
+    paths: Sequence[str]
+
+
+Item = Example | Skipped | Watched
+
+
+@dataclass(frozen=True)
+class Split:
+    """Random access to one split's records. Pictures stay encoded."""
+
+    name: str
+    size: int
+    fingerprint: str  # of the records' content, wherever they came from
+    folder: Path
+    fields: Mapping[str, Field]
+
+    def __len__(self) -> int:
+        return self.size
+
+    def __getitem__(self, index: int) -> Record:
+        stored = self._source[int(index)]
+        return {name: _restore(stored[name], field) for name, field in self.fields.items()}
+
+    def __iter__(self) -> Iterator[Record]:
+        return (self[index] for index in range(self.size))
+
+    def column(self, field: str) -> list[Any]:
+        """One small field of every record. The first call copies all such fields out of the records."""
+
+        def fill(folder: Path) -> None:
+            columns: dict[str, list[str]] = {
+                name: [] for name, kind in self.fields.items() if _is_small(kind)
+            }
+            for record in bar(self, f"Indexing {self.name}"):
+                for name, values in columns.items():
+                    values.append(json.dumps(record[name], default=lambda array: array.tolist()))
+            for name, values in columns.items():
+                (folder / f"{name}.json").write_text(f"[{','.join(values)}]")
+
+        folder = cache.build_once(self.folder / f"{self.name}-columns", fill)
+        return json.loads((folder / f"{field}.json").read_text())
+
+    def arrays(self, key: Any, convert: Callable[[Record], Mapping[str, Any]]) -> dict[str, np.ndarray]:
+        """`convert` of every record, stacked on disk once and mapped into memory.
+
+        `key` is JSON-like and must cover everything that `convert` depends on.
+        """
+
+        def fill(folder: Path) -> None:
+            stacks: dict[str, np.memmap] = {}
+            converted = thread_map(lambda records: list(map(convert, records)), chunks(self, 64), ahead=8)
+            rows = (row for chunk in converted for row in chunk)
+            for index, row in enumerate(bar(rows, f"Decoding {self.name}", total=self.size)):
+                if not stacks:
+                    first = {name: np.asarray(value) for name, value in row.items()}
+                    # Writing to a mapped file on a full disk is a crash, not an error.
+                    cache.require_space(self.size * sum(a.nbytes for a in first.values()), "Decoding")
+                    stacks = {
+                        name: np.lib.format.open_memmap(
+                            folder / f"{name}.npy", "w+", array.dtype, (self.size, *array.shape)
+                        )
+                        for name, array in first.items()
+                    }
+                for name, value in row.items():
+                    stacks[name][index] = value
+            for stack in stacks.values():
+                stack.flush()
+
+        folder = cache.build_once(self.folder / f"{self.name}-arrays-{cache.digest(key)}", fill)
+        return {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.glob("*.npy")}
+
+    @cached_property
+    def _source(self) -> Any:
+        encoded = {name: tfds.decode.SkipDecoding() for name, kind in self.fields.items() if kind == "image"}
+        return tfds.builder_from_directory(self.folder).as_data_source(self.name, decoders=encoded)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    splits: Mapping[str, Split]  # none is empty
+    skipped: Sequence[str]
+
+    def __getitem__(self, split: str) -> Split:
+        if split not in self.splits:
+            raise UserError(f"The data has no {split!r} split. It has: {', '.join(self.splits)}.")
+        return self.splits[split]
+
+    def __contains__(self, split: str) -> bool:
+        return split in self.splits
+
+    @property
+    def fingerprint(self) -> str:
+        return cache.digest({name: split.fingerprint for name, split in self.splits.items()})
+
+
+def prepare(name: str, key: Any, fields: Mapping[str, Field], read: Callable[[], Iterable[Item]]) -> Dataset:
+    """Streams `read()` into the cache, unless that was done before under the same name and key.
+
+    `key` is JSON-like and must cover everything that `read` depends on, such as `Files.signature`.
+    """
+    summary_path = cache.root() / "datasets" / f"{name}-{cache.digest(key, str(fields))}.json"
+    with cache.exclusive(summary_path):
+        summary = json.loads(summary_path.read_text()) if summary_path.exists() else None
+        if not (summary and summary_path.with_name(summary["folder"]).exists() and _is_fresh(summary)):
+            summary = _store(summary_path.with_suffix(cache.PARTIAL_SUFFIX), name, fields, read())
+            cache.write_atomically(summary_path, json.dumps(summary, indent=1).encode())
+    folder = summary_path.with_name(summary["folder"])
+    splits = {
+        split: Split(split, about["size"], about["fingerprint"], folder, fields)
+        for split, about in summary["splits"].items()
+    }
+    log.info("Data: %s", ", ".join(f"{len(split):,} {split.name}" for split in splits.values()))
+    if skipped := summary["skipped"]:
+        log.warning("Skipped %d (all are in %s): %s", len(skipped), summary_path, some_of(skipped))
+    return Dataset(splits, skipped)
+
+
+def _is_fresh(summary: Summary) -> bool:
+    return all(signature_of(paths) == signature for signature, paths in summary["watched"].items())
+
+
+def _store(partial: Path, name: str, fields: Mapping[str, Field], items: Iterable[Item]) -> Summary:
+    """The records' folder is named by their content, so a source that was only moved costs no second copy."""
+    with cache.scratch_folder(partial):
+        summary = _write(partial, name, fields, items)
+        folder = partial.with_name(f"{name}-records-{cache.digest(summary['splits'], str(fields))}")
+        with cache.exclusive(folder):
+            if not folder.exists():
+                partial.rename(folder)
+    return {"folder": folder.name, **summary}
+
+
+def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable[Item]) -> Summary:
+    identity = tfds.core.DatasetIdentity(
+        name=name, version=tfds.core.Version("1.0.0"), data_dir=str(folder), module_name=name
+    )
+    features = tfds.features.FeaturesDict({field: _feature(kind) for field, kind in fields.items()})
+    info = tfds.core.DatasetInfo(builder=identity, features=features)
+    writer = tfds.core.SequentialWriter(info, EXAMPLES_PER_SHARD, file_format="array_record")
+    hashes: dict[str, Any] = defaultdict(hashlib.sha256)
+    skipped, watched = [], {}
+    for chunk in chunks(items, 128):  # the writer rewrites its metadata at every call
+        records, size = defaultdict(list), SPARE_BYTES
+        for item in chunk:
+            if isinstance(item, Skipped):
+                skipped.append(item.reason)
+                continue
+            if isinstance(item, Watched):
+                watched[signature_of(item.paths)] = item.paths
+                continue
+            if item.split not in hashes:
+                writer.initialize_splits([item.split])
+            for field, kind in fields.items():
+                content = _content(item.record[field], kind)
+                hashes[item.split].update(len(content).to_bytes(8) + content)
+                size += len(content)
+            records[item.split].append(item.record)
+        cache.require_space(size, "Going on with preparing the data")
+        writer.add_examples(records)
+    if not hashes:
+        raise UserError(f"The data source has no usable example. {some_of(skipped, 3)}".strip())
+    writer.close_all()
+    splits = {
+        split: {"size": info.splits[split].num_examples, "fingerprint": content_hash.hexdigest()[:16]}
+        for split, content_hash in hashes.items()
+    }
+    return {"splits": splits, "skipped": skipped, "watched": watched}
+
+
+def _is_small(field: Field) -> bool:
+    return len(field.shape) < 2 or None in field.shape if isinstance(field, Tensor) else field != "image"
+
+
+def _feature(field: Field) -> Any:
+    if isinstance(field, Tensor):
+        # Without an encoding, TFDS stores every pixel as an int64 of its own.
+        encoding = "bytes" if field.shape and None not in field.shape else "none"
+        return tfds.features.Tensor(shape=field.shape, dtype=field.dtype, encoding=encoding)
+    if field == "image":
+        return tfds.features.Image()
+    return tfds.features.Text() if field == "text" else tfds.features.Sequence(tfds.features.Text())
+
+
+def _content(value: Any, field: Field) -> bytes:
+    if isinstance(field, Tensor):
+        return np.asarray(value, field.dtype).tobytes()
+    return value if field == "image" else json.dumps(value).encode()
+
+
+def _restore(value: Any, field: Field) -> Any:
+    if isinstance(field, Tensor):
+        return np.asarray(value, field.dtype).reshape([-1 if size is None else size for size in field.shape])
+    if field == "image":
+        return value
+    return value.decode() if field == "text" else [text.decode() for text in value]

@@ -1,0 +1,1 @@
+"""Layers and kernels. They see arrays and plain arguments only."""

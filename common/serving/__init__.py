@@ -1,0 +1,1 @@
+"""A trained model at work: in Python, as a command and in the app."""

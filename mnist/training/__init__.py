@@ -1,0 +1,1 @@
+"""Fitting a classifier: in the training loop, or with a solver."""

@@ -1,0 +1,85 @@
+"""The report's way to choose the MLP's layers: cross-validation on small subsets.
+
+The folds train side by side, as one model whose weights have a leading axis. Their losses are summed, so
+each fold's gradient is its own.
+"""
+
+from functools import partial
+from itertools import product
+
+import flax.linen as nn
+import jax
+import numpy as np
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+from ml_collections import ConfigDict
+
+from common.config import require
+from common.data.batches import Plan
+from common.runs.run import Variables
+from common.system import devices
+from common.system.progress import bar, log
+from common.training import optimizers
+from common.training.step import Aux, State, compile_step, initial_state
+from mnist.data.sources import Digits
+from mnist.models import classifier
+from mnist.training import job
+
+BATCH_SIZE = 128  # of each fold; subsets are too small for the full run's batches
+
+
+def search(config: ConfigDict, train: Digits, classes: int) -> dict:
+    """JSON-like: each candidate's mean accuracy at each subset size, and the best over all sizes."""
+    settings, count = config.mlp.search, len(train.labels)
+    subsets = sorted({min(size, count) for size in settings.subsets})
+    require(
+        config, "mlp.search.folds", settings.folds <= subsets[0], f"at most {subsets[0]}, the least subset"
+    )
+    require(config, "optimizer.name", config.optimizer.name != "muon", "an elementwise one in a search")
+    require(config, "optimizer.clip_norm", not config.optimizer.clip_norm, "0 in a search")
+    order = np.random.default_rng(config.seed).permutation(count)
+    means = [
+        cross_validate(config, classifier.network(config, classes, hidden), train.take(order[:size])).mean()
+        for hidden, size in bar([*product(settings.candidates, subsets)], "Cross-validating")
+    ]
+    accuracies = np.reshape(means, (-1, len(subsets))).astype(float)
+    chosen = settings.candidates[accuracies.mean(1).argmax()]
+    log.info("Cross-validation chose the layers %s", "-".join(map(str, chosen)))
+    return {
+        "candidates": [list(hidden) for hidden in settings.candidates],
+        "subsets": subsets,
+        "accuracies": accuracies.round(6).tolist(),
+        "chosen": list(chosen),
+    }
+
+
+def folds(count: int, number: int) -> tuple[Int[np.ndarray, "folds many"], Int[np.ndarray, "folds few"]]:
+    """Each fold's training and held-out rows. Folds are equally large, so a few rows may be left out."""
+    held_out = np.arange(count - count % number).reshape(number, -1)
+    return np.stack([np.delete(held_out, fold, 0).ravel() for fold in range(number)]), held_out
+
+
+def cross_validate(config: ConfigDict, network: nn.Module, digits: Digits) -> Float[np.ndarray, " folds"]:
+    settings = config.mlp.search
+    fitting, held_out = folds(len(digits.labels), settings.folds)
+    plan = Plan(fitting.shape[1], devices.evenly_shared(BATCH_SIZE), config.seed)
+    steps = plan.steps(settings.epochs)
+    optimizer = optimizers.build(config.optimizer, steps)
+    fold_loss = partial(job.loss, network, config.label_smoothing, config.distortion)
+
+    def loss(variables: Variables, batch: Digits, key: PRNGKeyArray) -> tuple[Array, Aux]:
+        losses, _ = jax.vmap(fold_loss, (0, 1, None))(variables, batch, key)
+        return losses.sum(), Aux({}, {})
+
+    @partial(jax.jit, out_shardings=devices.sharding(split=False))
+    def begin() -> State:
+        keys = jax.random.split(jax.random.key(config.seed), settings.folds)
+        variables = jax.vmap(partial(job.initialize, network, digits.pictures.shape[1:]))(keys)
+        return initial_state(0, variables, optimizer, average_decay=0)
+
+    state, train_step = begin(), compile_step(loss, optimizer, config.seed, average_decay=0)
+    for step in range(steps):
+        rows = fitting.T[devices.host_share(plan.rows(step))]  # devices split the first axis: not the folds
+        state, _ = train_step(state, devices.to_global_batch(digits.take(rows)))
+    pictures, labels = digits.take(held_out)
+    logits = jax.jit(jax.vmap(network.apply))(jax.device_get(state.model), classifier.intensities(pictures))
+    return np.mean(np.argmax(logits, -1) == labels, axis=1)

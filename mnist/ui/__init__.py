@@ -1,0 +1,1 @@
+"""What people look at: the app's page, and the figures of `report.html`."""

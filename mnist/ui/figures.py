@@ -1,0 +1,116 @@
+"""The report's tables and figures, as sections of `report.html`."""
+
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+import numpy as np
+from jaxtyping import Float
+from matplotlib.figure import Figure
+from PIL import Image
+
+from common.runs.report import Gallery, Plot, Section, Table
+from mnist.data.sources import Digits
+
+MISTAKES_SHOWN = 36
+COUNTS = ("misclassifications", "false_negatives", "false_positives")
+
+
+def error_tables(split: str, tables: Mapping[str, Any], one_against_rest: bool) -> list[Section]:
+    labels = tables["labels"]
+    rule = "its own score is positive" if one_against_rest else "its digit has the highest score"
+    return [
+        Table(
+            f"Errors of each digit's classifier ({split})",
+            ["digit", *labels],
+            [[name.replace("_", " "), *tables[name]] for name in COUNTS],
+            f"A classifier says yes when {rule}.",
+        ),
+        Table(
+            f"Confusion matrix ({split})",
+            ["", *labels],
+            [[label, *row] for label, row in zip(labels, tables["confusion"], strict=True)],
+            "Rows are the truth, and columns the prediction.",
+        ),
+    ]
+
+
+def worst_mistakes(
+    split: str, digits: Digits, probabilities: Float[np.ndarray, "count classes"], classes: Sequence[int]
+) -> Gallery:
+    read, confidence = np.take(classes, probabilities.argmax(1)), probabilities.max(1)
+    wrong = np.flatnonzero(read != digits.labels)
+    items = [
+        (
+            Image.fromarray(255 - digits.pictures[row].repeat(4, 0).repeat(4, 1)),
+            [f"{digits.labels[row]} read as {read[row]}", f"{confidence[row]:.1%}, #{row}"],
+        )
+        for row in wrong[np.argsort(-confidence[wrong])][:MISTAKES_SHOWN]
+    ]
+    return Gallery(
+        f"Worst mistakes ({split})", items, f"{len(wrong):,} in all, the most confident first.", 100
+    )
+
+
+def path(selection: Mapping[str, Any]) -> list[Section]:
+    name, chosen = selection["name"], selection["chosen"]
+    values, accuracies = zip(
+        *sorted(zip(selection["values"], selection["accuracies"], strict=True)), strict=True
+    )
+    figure = Figure(figsize=(7, 3), layout="constrained")
+    axes = figure.add_subplot(xlabel=name, ylabel="validation accuracy")
+    # This scale is logarithmic, yet has a place for lambda = 0.
+    axes.set_xscale("symlog", linthresh=min((value for value in values if value > 0), default=1))
+    axes.plot(values, accuracies, ".-")
+    axes.axvline(chosen, color="C1", linestyle=":", label=f"chosen: {chosen:g}")
+    axes.legend(frameon=False)
+    rows = [["validation accuracy", *accuracies]]
+    note = "Fitted without the validation pictures. The final model is refitted with them."
+    if "objective" in selection:
+        outcome = "converged" if selection["converged"] else "did NOT converge"
+        note += f" It {outcome}, with the objective at {selection['objective']:,.1f}."
+    return [
+        Plot(f"Accuracy against {name}", figure, note),
+        Table(f"Accuracy at each {name}", [name, *(f"{value:g}" for value in values)], rows),
+    ]
+
+
+def layer_search(search: Mapping[str, Any]) -> Table:
+    rows = [
+        ["-".join(map(str, hidden)), *accuracies, "chosen" if hidden == search["chosen"] else ""]
+        for hidden, accuracies in zip(search["candidates"], search["accuracies"], strict=True)
+    ]
+    header = ["hidden layers", *(f"{size:,} pictures" for size in search["subsets"]), ""]
+    return Table("Cross-validation of the layers", header, rows, "Mean held-out accuracy over the folds.")
+
+
+def linear_weights(weights: Float[np.ndarray, "height width classes"], classes: Sequence[int]) -> Plot:
+    columns = min(len(classes), 10)
+    lines = -(-len(classes) // columns)
+    figure = Figure(figsize=(1.15 * columns, 1.4 * lines), layout="constrained")
+    limit = np.quantile(np.abs(weights), 0.97) or 1  # pixels that few pictures touch get huge weights
+    for column, label in enumerate(classes):
+        axes = figure.add_subplot(lines, columns, column + 1, title=str(label), xticks=[], yticks=[])
+        axes.imshow(weights[..., column], cmap="RdBu_r", vmin=-limit, vmax=limit)
+    return Plot(
+        "Weights",
+        figure,
+        f"Ink on red speaks for the digit, and on blue against; full colour is {limit:.2g}.",
+    )
+
+
+def comparison(accuracies: Mapping[str, Mapping[int, float]], split: str) -> list[Section]:
+    """`accuracies` has each method's accuracy at each size of the training set."""
+    sizes = list(next(iter(accuracies.values())))
+    figure = Figure(figsize=(7, 4), layout="constrained")
+    axes = figure.add_subplot(xlabel="training pictures", ylabel=f"{split} error (%)", xscale="log")
+    for name, by_size in accuracies.items():
+        axes.plot(sizes, [100 * (1 - accuracy) for accuracy in by_size.values()], "o-", label=name)
+    axes.set_yscale("symlog", linthresh=0.1, subs=(2, 5))  # logarithmic, with a place for no errors at all
+    axes.yaxis.set_major_formatter("{x:g}")
+    axes.yaxis.set_minor_formatter("{x:g}")
+    axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
+    axes.grid(axis="y", which="both", alpha=0.3)
+    figure.legend(loc="outside right upper", frameon=False)
+    header = ["", *(f"{size:,} pictures" for size in sizes)]
+    rows = [[name, *by_size.values()] for name, by_size in accuracies.items()]
+    return [Table(f"Accuracy ({split})", header, rows), Plot("Error against the training set's size", figure)]

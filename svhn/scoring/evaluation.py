@@ -1,0 +1,59 @@
+"""Reading annotated photos the way `predict` reads pictures, and scoring the result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import jax
+import numpy as np
+
+from common.runs import uncertainty
+from common.runs.run import Metrics, Variables
+from common.system import devices
+from common.system.parallel import chunks, thread_map
+from common.system.progress import bar
+from svhn.data.photos import Photos
+from svhn.models.readers.base import Reader, Reading
+from svhn.scoring import calibration, metrics
+
+UNCALIBRATED = (0.0, 1.0)
+
+
+@dataclass(frozen=True)
+class Evaluation:
+    photos: Photos
+    readings: Sequence[Reading]
+    max_digits: int
+    weights: Sequence[float] = UNCALIBRATED
+
+    @cached_property
+    def truths(self) -> list[str]:
+        return self.photos.column("number")
+
+    @cached_property
+    def correct(self) -> uncertainty.Hits:
+        return metrics.hits(self.truths, [reading.number for reading in self.readings], self.max_digits)
+
+    @cached_property
+    def confidences(self) -> metrics.Confidences:
+        return np.array([calibration.confidence(self.weights, each.evidence) for each in self.readings])
+
+    def scores(self) -> Metrics:
+        numbers = [reading.number for reading in self.readings]
+        return metrics.score(self.truths, numbers, self.confidences, self.max_digits)
+
+
+def read_all(reader: Reader, variables: Variables, photos: Photos) -> list[Reading]:
+    """A crop model gets the report's crop of each photo. The photo model gets the file, and never a box."""
+
+    def prepare(row: int) -> object:
+        photo = photos[row]
+        return reader.prepare(photo.crop() if reader.takes_crops else photo.content)
+
+    rows = np.array_split(np.arange(len(photos)), jax.process_count())[jax.process_index()].tolist()
+    inputs = bar(thread_map(prepare, rows), "Reading", total=len(rows), leave=False)
+    share = [each for chunk in chunks(inputs, reader.batch_size) for each in reader.read(variables, chunk)]
+    return [
+        Reading(number, tuple(evidence), box and tuple(box))
+        for number, evidence, box in devices.gather_lists(share)
+    ]

@@ -1,0 +1,79 @@
+"""A trained run as a function from pictures to rows."""
+
+from collections.abc import Sequence
+from typing import Any
+
+from ml_collections import ConfigDict
+
+from common.data.images import Source
+from common.errors import UserError
+from common.runs.run import Run
+from common.serving.predictor import Predictor, Row
+from common.system import devices
+from common.system.progress import log
+from svhn.models import decoding
+from svhn.models.columns import ColumnReader
+from svhn.models.detector import Detector
+from svhn.models.finder import Finder
+from svhn.models.readers.base import Reader, Reading
+from svhn.models.readers.crops import CropReader, ReportReader
+from svhn.models.readers.photos import PhotoReader
+from svhn.models.six_heads import SixHeads
+from svhn.scoring import calibration
+
+CALIBRATION_FILE = "calibration.json"
+
+
+def build_reader(config: ConfigDict) -> Reader:
+    model, search, dtype = config.model, config.search, devices.compute_dtype(config.precision)
+    if model.kind == "report":
+        heads = SixHeads(config.max_digits, model.variant, model.dropout, dtype)
+        return ReportReader(heads, model.size, config.max_digits)
+    columns = ColumnReader(model.channels, model.depth, model.dropout, dtype)
+    if model.kind == "crop":
+        return CropReader(columns, model.size, config.max_digits)
+    finder = Finder(Detector(search.channels, dtype), columns)
+    return PhotoReader(finder, model.size, config.max_digits, search.max_pixels, search.threshold)
+
+
+class NumberPredictor(Predictor[Any]):
+    """`takes_crops` tells whether each picture is taken as the number's crop, or searched."""
+
+    columns = ("number", "status", "confidence", "box")
+
+    def __init__(self, run: Run, min_confidence: float = 0.0) -> None:
+        if not 0 <= min_confidence <= 1:
+            raise UserError(f"min_confidence is {min_confidence}, but it must be from 0 to 1.")
+        self.min_confidence = min_confidence
+        self.reader = build_reader(run.config)
+        self.batch_size, self.takes_crops = self.reader.batch_size, self.reader.takes_crops
+        self.variables = devices.replicate_locally(run.load_arrays())
+        self.calibration = run.read_json(CALIBRATION_FILE)
+        if self.takes_crops:
+            log.warning(
+                "This model takes each picture as the crop of a number. For whole photos, see svhn_photo.py."
+            )
+
+    def prepare(self, image: Source) -> Any:
+        return self.reader.prepare(image)
+
+    def predict_prepared(self, inputs: Sequence[Any]) -> list[Row]:
+        return [
+            as_row(reading, calibration.confidence(self.calibration, reading.evidence), self.min_confidence)
+            for reading in self.reader.read(self.variables, inputs)
+        ]
+
+
+def as_row(reading: Reading, confidence: float, min_confidence: float = 0.0) -> Row:
+    if not reading.number:
+        status = "no_number"
+    elif reading.number.endswith(decoding.TOO_LONG):
+        status = "too_long"
+    else:
+        status = "read" if confidence >= min_confidence else "unsure"
+    return {
+        "number": reading.number if status == "read" else None,
+        "status": status,
+        "confidence": round(confidence, 4),
+        "box": reading.box and [round(edge) for edge in reading.box],
+    }
