@@ -31,7 +31,7 @@ class CachedView:
     def __init__(self, encoder: FrozenEncoder, split: Split, view: tuple[int, int] | None = None) -> None:
         self.encoder, self.split = encoder, split
         extractor = encoder.extractor
-        settings = (asdict(extractor.spec), np.dtype(extractor.dtype).name, view)
+        settings = (asdict(extractor.spec), np.dtype(extractor.compute.dtype).name, view)
         key = cache.digest(CACHE_VERSION, split.column("content"), encoder.fingerprint, settings)
         self.folder = cache.root() / "features" / f"{extractor.spec.architecture}-{split.name}-{key}"
         self.chunks = range(math.ceil(len(split) / CHUNK))

@@ -10,6 +10,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from captioning.models.encoders.spec import EncoderSpec
+from common.nn.compute import Compute
 
 Features = dict[
     str, Any
@@ -22,10 +23,10 @@ ACCELERATOR_BATCH_SIZE = 128
 class Extractor:
     spec: EncoderSpec
     grid: int  # regions along each side; 0 for none
-    dtype: Any
+    compute: Compute
 
     def __call__(self, params: Any, pixels: UInt8[Array, "batch crop crop 3"]) -> Features:
-        pooled, grid = self.spec.module(self.dtype).bind({"params": params})(pixels)
+        pooled, grid = self.spec.module(self.compute).bind({"params": params})(pixels)
         return {"pooled": pooled, "grid": _pool(grid, self.grid)} if self.grid else {"pooled": pooled}
 
     @partial(jax.jit, static_argnums=0)

@@ -35,13 +35,13 @@ class Saved:
 
 def build_extractor(config: ConfigDict) -> Extractor:
     grid = config.encoder.grid if config.model.attention == "spatial" else 0
-    return Extractor(SPECS[config.encoder.name], grid, devices.compute_dtype(config.precision))
+    return Extractor(SPECS[config.encoder.name], grid, devices.compute(config.precision))
 
 
 def build_model(config: ConfigDict, vocabulary: Vocabulary) -> Model:
     extractor = build_extractor(config)
     decoder = Decoder(
-        len(vocabulary), freeze_statistics=bool(config.init_from), dtype=extractor.dtype, **config.model
+        len(vocabulary), freeze_statistics=bool(config.init_from), compute=extractor.compute, **config.model
     )
     return Model(extractor, decoder, config.data.max_words)
 

@@ -2,9 +2,9 @@
 
 import hashlib
 import json
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
@@ -52,7 +52,15 @@ class Watched(NamedTuple):
     paths: Sequence[str]
 
 
-Item = Example | Skipped | Watched
+class Counted(NamedTuple):
+    """A count that every run on the data gives with its scores. Those of one split and name add up."""
+
+    split: str
+    name: str
+    number: int = 1
+
+
+Item = Example | Skipped | Watched | Counted
 
 
 @dataclass(frozen=True)
@@ -64,16 +72,23 @@ class Split:
     fingerprint: str  # of the records' content, wherever they came from
     folder: Path
     fields: Mapping[str, Field]
+    rows: tuple[int, ...] | None = None  # of the stored records, if this is only a part of them
 
     def __len__(self) -> int:
         return self.size
 
     def __getitem__(self, index: int) -> Record:
-        stored = self._source[int(index)]
+        stored = self._source[int(index) if self.rows is None else self.rows[index]]
         return {name: _restore(stored[name], field) for name, field in self.fields.items()}
 
     def __iter__(self) -> Iterator[Record]:
         return (self[index] for index in range(self.size))
+
+    def take(self, rows: Iterable[int]) -> "Split":
+        stored = tuple(int(row) if self.rows is None else self.rows[row] for row in rows)
+        return replace(
+            self, size=len(stored), fingerprint=cache.digest(self.fingerprint, stored), rows=stored
+        )
 
     def column(self, field: str) -> list[Any]:
         """One small field of every record. The first call copies all such fields out of the records."""
@@ -88,7 +103,7 @@ class Split:
             for name, values in columns.items():
                 (folder / f"{name}.json").write_text(f"[{','.join(values)}]")
 
-        folder = cache.build_once(self.folder / f"{self.name}-columns", fill)
+        folder = cache.build_once(self.folder / f"{self._stem}-columns", fill)
         return json.loads((folder / f"{field}.json").read_text())
 
     def arrays(self, key: Any, convert: Callable[[Record], Mapping[str, Any]]) -> dict[str, np.ndarray]:
@@ -117,8 +132,12 @@ class Split:
             for stack in stacks.values():
                 stack.flush()
 
-        folder = cache.build_once(self.folder / f"{self.name}-arrays-{cache.digest(key)}", fill)
+        folder = cache.build_once(self.folder / f"{self._stem}-arrays-{cache.digest(key)}", fill)
         return {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.glob("*.npy")}
+
+    @property
+    def _stem(self) -> str:
+        return self.name if self.rows is None else f"{self.name}-{self.fingerprint}"
 
     @cached_property
     def _source(self) -> Any:
@@ -130,6 +149,7 @@ class Split:
 class Dataset:
     splits: Mapping[str, Split]  # none is empty
     skipped: Sequence[str]
+    counts: Mapping[str, Mapping[str, int]]  # by split and name
 
     def __getitem__(self, split: str) -> Split:
         if split not in self.splits:
@@ -163,7 +183,7 @@ def prepare(name: str, key: Any, fields: Mapping[str, Field], read: Callable[[],
     log.info("Data: %s", ", ".join(f"{len(split):,} {split.name}" for split in splits.values()))
     if skipped := summary["skipped"]:
         log.warning("Skipped %d (all are in %s): %s", len(skipped), summary_path, some_of(skipped))
-    return Dataset(splits, skipped)
+    return Dataset(splits, skipped, summary.get("counts", {}))
 
 
 def _is_fresh(summary: Summary) -> bool:
@@ -189,6 +209,7 @@ def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable
     info = tfds.core.DatasetInfo(builder=identity, features=features)
     writer = tfds.core.SequentialWriter(info, EXAMPLES_PER_SHARD, file_format="array_record")
     hashes: dict[str, Any] = defaultdict(hashlib.sha256)
+    counts: dict[str, Counter[str]] = defaultdict(Counter)
     skipped, watched = [], {}
     for chunk in chunks(items, 128):  # the writer rewrites its metadata at every call
         records, size = defaultdict(list), SPARE_BYTES
@@ -198,6 +219,9 @@ def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable
                 continue
             if isinstance(item, Watched):
                 watched[signature_of(item.paths)] = item.paths
+                continue
+            if isinstance(item, Counted):
+                counts[item.split][item.name] += item.number
                 continue
             if item.split not in hashes:
                 writer.initialize_splits([item.split])
@@ -215,7 +239,7 @@ def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable
         split: {"size": info.splits[split].num_examples, "fingerprint": content_hash.hexdigest()[:16]}
         for split, content_hash in hashes.items()
     }
-    return {"splits": splits, "skipped": skipped, "watched": watched}
+    return {"splits": splits, "skipped": skipped, "watched": watched, "counts": counts}
 
 
 def _is_small(field: Field) -> bool:

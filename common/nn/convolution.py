@@ -25,13 +25,13 @@ POINTS = (0.0, 0.625, -0.625, 1.5, -1.5)
 TILE = len(POINTS) + 1
 
 
-@partial(jax.jit, static_argnums=(2, 3), inline=True)
-def convolve(x: Maps, kernel: Kernel, stride: int, padding: Padding) -> Maps:
-    """`lax.conv_general_dilated`, up to rounding. On a CPU it has gradients but no forward mode."""
+@partial(jax.jit, static_argnums=(2, 3, 4), inline=True)
+def convolve(x: Maps, kernel: Kernel, stride: int, padding: Padding, kernels: str) -> Maps:
+    """`lax.conv_general_dilated`, up to rounding. The `cpu` kernels have no forward mode."""
     size, _, inputs, _ = kernel.shape
     if any(length + sum(sides) < size for length, sides in zip(x.shape[1:3], padding, strict=True)):
         raise ValueError(f"A {size}x{size} kernel does not fit maps of shape {x.shape}, padded by {padding}.")
-    if jax.default_backend() != "cpu":
+    if kernels == "xla":
         return _xla(x, kernel, stride, padding)
     if size == 1:
         return _dot(_pad(x, dict(enumerate(padding, 1)))[:, ::stride, ::stride], kernel[0, 0]).astype(x.dtype)

@@ -7,6 +7,7 @@ from einops import rearrange
 from jax.typing import DTypeLike
 from jaxtyping import Array, Float, Int
 
+from common.nn.compute import PLAIN, Compute
 from common.nn.convolution import Maps, convolve
 
 
@@ -19,7 +20,7 @@ class Conv(nn.Module):
     padding: str | int = "SAME"
     use_bias: bool = True
     kernel_init: nn.initializers.Initializer = nn.linear.default_kernel_init
-    dtype: DTypeLike = jnp.float32
+    compute: Compute = PLAIN
 
     @nn.compact
     def __call__(self, x: Maps) -> Maps:
@@ -29,7 +30,7 @@ class Conv(nn.Module):
             padding = jax.lax.padtype_to_pads(x.shape[1:3], window, (self.stride, self.stride), self.padding)
         else:
             padding = [(self.padding, self.padding)] * 2
-        y = convolve(x.astype(self.dtype), kernel, self.stride, tuple(padding))
+        y = convolve(x.astype(self.compute.dtype), kernel, self.stride, tuple(padding), self.compute.kernels)
         if self.use_bias:
             y += self.weight("bias", nn.initializers.zeros, (self.features,))[None, None, None]
         return y
@@ -40,7 +41,7 @@ class Conv(nn.Module):
         stored: Array | None = self.get_variable("params", name)
         if stored is None or stored.shape != shape:
             stored = self.param(name, initializer, shape)
-        return jnp.asarray(stored, self.dtype)
+        return jnp.asarray(stored, self.compute.dtype)
 
 
 class BatchNorm(nn.Module):

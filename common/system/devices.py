@@ -13,6 +13,7 @@ from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
 from common.errors import UserError
+from common.nn.compute import Compute
 
 
 def describe() -> str:
@@ -30,10 +31,12 @@ def is_one_cpu() -> bool:
     return jax.default_backend() == "cpu" and jax.device_count() == 1
 
 
-def compute_dtype(precision: str) -> Any:
+def compute(precision: str) -> Compute:
+    """What suits this host's devices."""
+    on_cpu = jax.default_backend() == "cpu"
     if precision == "auto":
-        return jnp.float32 if jax.default_backend() == "cpu" else jnp.bfloat16
-    return jnp.dtype(precision).type
+        precision = "float32" if on_cpu else "bfloat16"
+    return Compute(jnp.dtype(precision).type, "cpu" if on_cpu else "xla")
 
 
 @cache

@@ -28,11 +28,11 @@ def intensities(pictures: Pictures) -> Float[Array, "count height width"]:
 
 
 def network(config: ConfigDict, classes: int, hidden: list[int]) -> nn.Module:
-    dtype = devices.compute_dtype(config.precision)
+    compute = devices.compute(config.precision)
     return (
-        Mlp(classes, tuple(hidden), dtype)
+        Mlp(classes, tuple(hidden), compute)
         if config.method == "mlp"
-        else Cnn(classes, config.cnn.stages, dtype)
+        else Cnn(classes, config.cnn.stages, compute)
     )
 
 

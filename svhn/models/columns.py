@@ -10,9 +10,9 @@ from collections.abc import Sequence
 import flax.linen as nn
 import jax.numpy as jnp
 from einops import rearrange
-from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from common.nn.compute import PLAIN, Compute
 from common.nn.layers import BatchNorm, Dropout
 from svhn.models.blocks import ConvUnit
 from svhn.models.decoding import BLANK
@@ -28,19 +28,21 @@ class ColumnReader(nn.Module):
     channels: Sequence[int]
     depth: int = 1
     dropout: float = 0.1
-    dtype: DTypeLike = jnp.float32
+    compute: Compute = PLAIN
 
     @nn.compact
     def __call__(
         self, crops: Float[Array, "batch height width"], train: bool = False
     ) -> Float[Array, "batch width//4 11"]:
-        unit = functools.partial(ConvUnit, train=train, dtype=self.dtype)
+        unit = functools.partial(ConvUnit, train=train, compute=self.compute)
         drop = functools.partial(Dropout(self.dropout), train=train)
         stem, fine, middle, coarse, width = self.channels
 
         def mix(x: Array) -> Array:
-            x = nn.Dense(width, use_bias=False, dtype=self.dtype)(x)
-            return nn.relu(BatchNorm(use_running_average=not train, momentum=0.9, dtype=self.dtype)(x))
+            x = nn.Dense(width, use_bias=False, dtype=self.compute.dtype)(x)
+            return nn.relu(
+                BatchNorm(use_running_average=not train, momentum=0.9, dtype=self.compute.dtype)(x)
+            )
 
         x = unit(fine)(unit(stem, 4, 2)(standardize(crops)[..., None]))
         x = unit(middle, stride=2)(x)
@@ -54,5 +56,5 @@ class ColumnReader(nn.Module):
         for reach in (1, 2):
             padded = jnp.pad(x, ((0, 0), (reach, reach), (0, 0)))
             x += mix(jnp.concatenate([padded[:, : -2 * reach], x, padded[:, 2 * reach :]], axis=-1))
-        classify = nn.Dense(BLANK + 1, kernel_init=nn.initializers.zeros, dtype=self.dtype)
+        classify = nn.Dense(BLANK + 1, kernel_init=nn.initializers.zeros, dtype=self.compute.dtype)
         return classify(drop(x)).astype(jnp.float32)

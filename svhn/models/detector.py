@@ -8,9 +8,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from einops import reduce
-from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
+from common.nn.compute import PLAIN, Compute
 from common.nn.layers import Conv
 from svhn.models.blocks import ConvUnit
 
@@ -52,19 +52,19 @@ def level_contrast(pixels: Float[Array, "batch height width"]) -> Float[Array, "
 
 class Detector(nn.Module):
     channels: Sequence[int]
-    dtype: DTypeLike = jnp.float32
+    compute: Compute = PLAIN
 
     @nn.compact
     def __call__(
         self, pixels: Float[Array, "batch height width"], train: bool = False
     ) -> tuple[Float[Array, "batch rows columns"], Float[Array, "batch rows columns 4"]]:
         """For each cell, the log-odds that a number is centred near it, and the offsets of its box."""
-        unit = functools.partial(ConvUnit, train=train, dtype=self.dtype)
+        unit = functools.partial(ConvUnit, train=train, compute=self.compute)
         fine, middle, coarse = self.channels
         x = unit(fine, 4, 2)(level_contrast(pixels)[..., None])
         x = unit(middle, stride=2)(x)
         x = unit(coarse, stride=2)(x + unit(middle)(x))
         for _ in range(3):
             x += unit(coarse)(x)
-        outputs = Conv(5, 1, kernel_init=nn.initializers.zeros, dtype=self.dtype)(x).astype(jnp.float32)
+        outputs = Conv(5, 1, kernel_init=nn.initializers.zeros, compute=self.compute)(x).astype(jnp.float32)
         return outputs[..., 0] + _PRIOR, outputs[..., 1:]

@@ -6,9 +6,9 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 
+from common.nn.compute import PLAIN, Compute
 from common.nn.layers import Conv, Dropout, max_pool
 from svhn.models.decoding import BLANK
 
@@ -48,7 +48,7 @@ class PooledConv(nn.Module):
     """A 3x3 convolution of a grey picture and a 2x2 pool, without the full-size maps in between."""
 
     features: int
-    dtype: DTypeLike = jnp.float32
+    compute: Compute = PLAIN
 
     @nn.compact
     def __call__(self, x: Float[Array, "batch height width"]) -> Float[Array, "batch rows columns features"]:
@@ -57,11 +57,11 @@ class PooledConv(nn.Module):
         rows, columns = ((side - 2) // 2 for side in x.shape[1:])
         # Each pooled output depends on a 4x4 patch, in which the kernel has four places.
         taps = [x[:, i::2, j::2][:, :rows, :columns] for i, j in np.ndindex(4, 4)]
-        patches = jnp.stack(taps, axis=-1).reshape(-1, 16).astype(self.dtype)
+        patches = jnp.stack(taps, axis=-1).reshape(-1, 16).astype(self.compute.dtype)
         placed = [jnp.pad(kernel, ((i, 1 - i), (j, 1 - j), (0, 0))) for i, j in np.ndindex(2, 2)]
-        outputs = [patches @ each.reshape(16, -1).astype(self.dtype) for each in placed]
+        outputs = [patches @ each.reshape(16, -1).astype(self.compute.dtype) for each in placed]
         largest = functools.reduce(lambda a, b: jnp.where(a >= b, a, b), outputs)
-        return (largest + bias.astype(self.dtype)).reshape(len(x), rows, columns, -1)
+        return (largest + bias.astype(self.compute.dtype)).reshape(len(x), rows, columns, -1)
 
 
 class SixHeads(nn.Module):
@@ -70,25 +70,25 @@ class SixHeads(nn.Module):
     slots: int = 5
     variant: str = "best"
     dropout: float = 0.0625
-    dtype: DTypeLike = jnp.float32
+    compute: Compute = PLAIN
 
     @nn.compact
     def __call__(
         self, crops: UInt8[Array, "batch height width"], train: bool = False
     ) -> tuple[Float[Array, "batch slots+2"], Float[Array, "batch slots 11"]]:
-        dense = functools.partial(nn.Dense, kernel_init=_XAVIER, dtype=self.dtype)
+        dense = functools.partial(nn.Dense, kernel_init=_XAVIER, dtype=self.compute.dtype)
         drop = functools.partial(Dropout(self.dropout), train=train)
         drop_inside = drop if self.variant == "best" else lambda x: x
 
         # The training crops' mean and deviation travel with the weights.
         mean, deviation = self.variable("pixels", "moments", lambda: jnp.array([0.0, 1.0])).value
-        x = PooledConv(16, self.dtype, name="conv1")((crops - mean) / deviation)
+        x = PooledConv(16, self.compute, name="conv1")((crops - mean) / deviation)
         grid = x.shape[:3]
         # Pooling before the ReLU gives the same result. Work on single pixels is quickest in a flat list.
         x = drop_inside(local_response_norm(nn.relu(x.reshape(-1, 16))))
         x = local_response_norm(nn.relu(dense(32, name="conv2")(x)))
         x = drop_inside(max_pool(x.reshape(*grid, 32)))
-        x = Conv(64, 5, padding="VALID", kernel_init=_XAVIER, dtype=self.dtype, name="conv3")(x)
+        x = Conv(64, 5, padding="VALID", kernel_init=_XAVIER, compute=self.compute, name="conv3")(x)
         x = local_response_norm(nn.relu(max_pool(x))).reshape(len(x), -1)
         if self.variant != "original":
             # A 4x4 convolution of 4x4 maps is a dense layer, but Xavier counts each output 16 times.

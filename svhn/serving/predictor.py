@@ -25,14 +25,14 @@ CALIBRATION_FILE = "calibration.json"
 
 
 def build_reader(config: ConfigDict) -> Reader:
-    model, search, dtype = config.model, config.search, devices.compute_dtype(config.precision)
+    model, search, compute = config.model, config.search, devices.compute(config.precision)
     if model.kind == "report":
-        heads = SixHeads(config.max_digits, model.variant, model.dropout, dtype)
+        heads = SixHeads(config.max_digits, model.variant, model.dropout, compute)
         return ReportReader(heads, model.size, config.max_digits)
-    columns = ColumnReader(model.channels, model.depth, model.dropout, dtype)
+    columns = ColumnReader(model.channels, model.depth, model.dropout, compute)
     if model.kind == "crop":
         return CropReader(columns, model.size, config.max_digits)
-    finder = Finder(Detector(search.channels, dtype), columns)
+    finder = Finder(Detector(search.channels, compute), columns)
     return PhotoReader(finder, model.size, config.max_digits, search.max_pixels, search.threshold)
 
 

@@ -6,6 +6,7 @@ from scipy.special import expit, softmax
 from captioning.models.decoders.recurrent import Decoder
 from captioning.models.decoding import allowed, generate
 from captioning.text.vocabulary import END, FIRST_WORD, PAD, START
+from common.nn.compute import Compute
 from common.nn.products import product
 
 RANDOM = np.random.default_rng(0)
@@ -132,7 +133,7 @@ def test_batch_norm_statistics_do_not_lag():
 @pytest.mark.parametrize(("dtype", "tolerance"), [("float32", 1e-5), ("bfloat16", 0.03)])
 def test_the_products_gradients_are_those_of_a_matrix_product(dtype, tolerance):
     inputs, kernel, gradient = (RANDOM.random(shape, np.float32) for shape in [(2, 3, 4), (4, 5), (2, 3, 5)])
-    outputs, backward = jax.vjp(lambda *factors: product(*factors, dtype), inputs, kernel)
+    outputs, backward = jax.vjp(lambda *factors: product(*factors, Compute(dtype, "cpu")), inputs, kernel)
     expected = [inputs @ kernel, gradient @ kernel.T, np.einsum("abi,abo->io", inputs, gradient)]
     for found, wanted in zip([outputs, *backward(gradient)], expected, strict=True):
         assert found.dtype == np.float32

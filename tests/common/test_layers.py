@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from common.nn.compute import Compute
 from common.nn.layers import BatchNorm, Conv, max_pool
 
 
@@ -57,7 +58,10 @@ def conv_params(kernel, inputs, outputs):
     ],
 )
 def test_conv_has_the_values_and_gradients_of_flax(rows, columns, inputs, kernel, stride, padding):
-    ours, theirs = Conv(18, kernel, stride, padding), nn.Conv(18, (kernel, kernel), stride, padding)
+    ours, theirs = (
+        Conv(18, kernel, stride, padding, compute=Compute(kernels="cpu")),
+        nn.Conv(18, (kernel, kernel), stride, padding),
+    )
     assert_agree(
         ours.apply, theirs.apply, conv_params(kernel, inputs, 18), normal(0, 3, rows, columns, inputs)
     )
@@ -65,7 +69,7 @@ def test_conv_has_the_values_and_gradients_of_flax(rows, columns, inputs, kernel
 
 @pytest.mark.parametrize("kernel", [1, 3, 4])
 def test_conv_in_bfloat16_stays_close_to_float32(kernel):
-    ours = Conv(18, kernel, dtype=jnp.bfloat16)
+    ours = Conv(18, kernel, compute=Compute(jnp.bfloat16, "cpu"))
     arguments = conv_params(kernel, 16, 18), normal(0, 2, 6, 6, 16)
     assert jax.eval_shape(ours.apply, *arguments).dtype == jnp.bfloat16
     assert_agree(ours.apply, nn.Conv(18, (kernel, kernel)).apply, *arguments, tolerance=2e-2)
@@ -74,7 +78,10 @@ def test_conv_in_bfloat16_stays_close_to_float32(kernel):
 @pytest.mark.parametrize("stride", [1, 2])
 def test_conv_maps_over_an_ensemble(stride):
     params = jax.tree.map(lambda array: np.stack([array, array[::-1]]), conv_params(3, 8, 8))
-    ours, theirs = (jax.vmap(m.apply, (0, None)) for m in (Conv(8, 3, stride), nn.Conv(8, (3, 3), stride)))
+    ours, theirs = (
+        jax.vmap(m.apply, (0, None))
+        for m in (Conv(8, 3, stride, compute=Compute(kernels="cpu")), nn.Conv(8, (3, 3), stride))
+    )
     assert_agree(ours, theirs, params, normal(0, 2, 6, 6, 8))
 
 
@@ -108,9 +115,10 @@ def test_max_pool_has_the_values_and_gradients_of_flax_even_with_ties():
 
 SHARDED_STEP = """
 import flax.linen as nn, jax, numpy as np
+from common.nn.compute import Compute
 from common.nn.layers import BatchNorm, Conv, max_pool
 
-model = nn.Sequential([Conv(8, stride=2), BatchNorm(False), Conv(8), max_pool])
+model = nn.Sequential([Conv(8, stride=2, compute=Compute(kernels="cpu")), BatchNorm(False), Conv(8, compute=Compute(kernels="cpu")), max_pool])
 x = np.random.default_rng(0).standard_normal((4, 12, 12, 3), dtype=np.float32)
 variables = jax.jit(model.init)(jax.random.key(0), x)
 step = jax.jit(jax.grad(lambda *arguments: (model.apply(*arguments, mutable=True)[0] ** 2).mean(), (0, 1)))

@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int
 from captioning.models.decoders.cells import CELLS, CellState
 from captioning.models.features import Features
 from captioning.text.vocabulary import START
+from common.nn.compute import PLAIN, Compute
 from common.nn.layers import Dropout
 from common.nn.products import product
 
@@ -49,13 +50,13 @@ class Linear(nn.Module):
     """A dense layer that multiplies in `dtype` and accumulates in float32."""
 
     features: int
-    dtype: Any
+    compute: Compute
     use_bias: bool = True
 
     @nn.compact
     def __call__(self, inputs: Float[Array, "*batch width"]) -> Float[Array, "*batch features"]:
         kernel = self.param("kernel", nn.initializers.lecun_normal(), (inputs.shape[-1], self.features))
-        outputs = product(inputs, kernel, self.dtype)
+        outputs = product(inputs, kernel, self.compute)
         return (
             outputs + self.param("bias", nn.initializers.zeros, self.features) if self.use_bias else outputs
         )
@@ -64,13 +65,13 @@ class Linear(nn.Module):
 class Query(nn.Module):
     """Projects to one number for each channel of the features, or for each component of a region's key."""
 
-    dtype: Any
+    compute: Compute
     use_bias: bool = True
 
     @nn.compact
     def __call__(self, inputs: Float[Array, "*batch width"], memory: Memory) -> Float[Array, "*batch query"]:
         width = ATTENTION_WIDTH if memory.channels is None else memory.channels.shape[-1]
-        return Linear(width, self.dtype, self.use_bias)(inputs)
+        return Linear(width, self.compute, self.use_bias)(inputs)
 
 
 class PromptBatchNorm(nn.Module):
@@ -95,7 +96,7 @@ class Decoder(nn.Module):
     dropout: float = 0.0
     tie_embeddings: bool = False
     freeze_statistics: bool = False  # for fine-tuning, where a few similar pictures would skew them
-    dtype: Any = jnp.float32
+    compute: Compute = PLAIN
 
     @property
     def mixes_output(self) -> bool:
@@ -104,7 +105,7 @@ class Decoder(nn.Module):
 
     @nn.nowrap
     def linear(self, features: int, **options: Any) -> Linear:
-        return Linear(features, self.dtype, **options)
+        return Linear(features, self.compute, **options)
 
     def setup(self) -> None:
         gates = CELLS[self.cell].gates * self.hidden
@@ -119,8 +120,8 @@ class Decoder(nn.Module):
         self.hidden_gates = self.linear(gates, use_bias=False)
         self.image_gates = self.linear(gates, use_bias=False)
         self.context_gates = self.linear(gates, use_bias=False)
-        self.word_query = Query(self.dtype)
-        self.hidden_query = Query(self.dtype, use_bias=False)
+        self.word_query = Query(self.compute)
+        self.hidden_query = Query(self.compute, use_bias=False)
         self.word_mix = self.linear(self.embedding)
         self.channel_mix = self.linear(self.embedding, use_bias=False)
         self.output_mix = self.linear(self.embedding)
@@ -203,7 +204,7 @@ class Decoder(nn.Module):
         if self.image == "every_step":
             x += memory.image
         table = self.words if self.tie_embeddings else self.output_words
-        return product(x, table.embedding.T, self.dtype) + self.word_bias
+        return product(x, table.embedding.T, self.compute) + self.word_bias
 
 
 def repeat(tree: Any, times: int) -> Any:

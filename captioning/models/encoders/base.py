@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import flax.linen as nn
 import jax.numpy as jnp
-from jax.typing import DTypeLike
 from jaxtyping import Array, Float, UInt8
 
 from captioning.models.encoders.checkpoint import Checkpoint, Params
+from common.nn.compute import PLAIN, Compute
 
 Images = UInt8[Array, "batch crop crop 3"]
 FeatureMap = Float[Array, "batch rows columns channels"]
@@ -21,15 +21,15 @@ class Features(NamedTuple):
 
 
 class Encoder(nn.Module, kw_only=True):
-    """Maps raw pixels to `Features`. It computes in `dtype`; its parameters stay in float32."""
+    """Maps raw pixels to `Features`. Its parameters stay in float32."""
 
     mean: tuple[float, float, float]
     std: tuple[float, float, float]
-    dtype: DTypeLike = jnp.float32
+    compute: Compute = PLAIN
 
     def __call__(self, images: Images) -> Features:
         pixels = (images / 255 - jnp.array([[[self.mean]]])) / jnp.array([[[self.std]]])
-        pooled, grid = self.encode(pixels.astype(self.dtype))
+        pooled, grid = self.encode(pixels.astype(self.compute.dtype))
         return Features(pooled.astype(jnp.float32), grid.astype(jnp.float32))
 
     def encode(self, pixels: Float[Array, "batch crop crop 3"]) -> Features:

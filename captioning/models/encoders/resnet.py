@@ -5,11 +5,11 @@ from functools import partial, reduce
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from captioning.models.encoders.base import Encoder, FeatureMap, Features
 from captioning.models.encoders.checkpoint import Checkpoint, Params
+from common.nn.compute import Compute
 from common.nn.layers import Conv
 from common.system import devices
 from common.system.parallel import thread_count
@@ -23,12 +23,12 @@ class Block(nn.Module):
     width: int
     stride: int
     bottleneck: bool
-    dtype: DTypeLike
+    compute: Compute
 
     @nn.compact
     def __call__(self, x: FeatureMap) -> FeatureMap:
-        pointwise = partial(Conv, kernel=1, dtype=self.dtype)
-        spatial = partial(Conv, self.width, kernel=3, padding=1, dtype=self.dtype)
+        pointwise = partial(Conv, kernel=1, compute=self.compute)
+        spatial = partial(Conv, self.width, kernel=3, padding=1, compute=self.compute)
         if self.bottleneck:
             y = nn.relu(pointwise(self.width, name="conv1")(x))
             y = nn.relu(spatial(stride=self.stride, name="conv2")(y))
@@ -66,14 +66,14 @@ class ResNet(Encoder):
 
     @nn.nowrap
     def early_stages(self, pixels: Float[Array, "batch crop crop 3"]) -> FeatureMap:
-        x = Conv(64, kernel=7, stride=2, padding=3, dtype=self.dtype, name="stem")(pixels)
+        x = Conv(64, kernel=7, stride=2, padding=3, compute=self.compute, name="stem")(pixels)
         return self.stage(1, self.stage(0, _overlapping_max_pool(nn.relu(x))))
 
     @nn.nowrap
     def stage(self, number: int, x: FeatureMap) -> FeatureMap:
         for index in range(self.blocks[number]):
             stride = 2 if number > 0 and index == 0 else 1
-            x = Block(64 << number, stride, self.bottleneck, self.dtype, name=f"block{number}_{index}")(x)
+            x = Block(64 << number, stride, self.bottleneck, self.compute, name=f"block{number}_{index}")(x)
         return x
 
     @nn.nowrap

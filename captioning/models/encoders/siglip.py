@@ -7,11 +7,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from einops import rearrange
-from jax.typing import DTypeLike
 from jaxtyping import Array, Float
 
 from captioning.models.encoders.base import Encoder, Features
 from captioning.models.encoders.checkpoint import Checkpoint, Params
+from common.nn.compute import Compute
 from common.nn.layers import Conv
 
 Tokens = Float[Array, "batch tokens width"]
@@ -22,11 +22,11 @@ Dense = partial(nn.Dense, dot_general=partial(jax.lax.dot_general, preferred_ele
 
 class Attention(nn.Module):
     heads: int
-    dtype: DTypeLike
+    compute: Compute
 
     @nn.compact
     def __call__(self, queries: Tokens, tokens: Tokens) -> Tokens:
-        dense = partial(Dense, tokens.shape[-1], dtype=self.dtype)
+        dense = partial(Dense, tokens.shape[-1], dtype=self.compute.dtype)
         query, key, value = (
             rearrange(dense(name=name)(x), "batch n (heads d) -> batch heads n d", heads=self.heads)
             for name, x in (("query", queries), ("key", tokens), ("value", tokens))
@@ -37,11 +37,11 @@ class Attention(nn.Module):
 
 
 class FeedForward(nn.Module):
-    dtype: DTypeLike
+    compute: Compute
 
     @nn.compact
     def __call__(self, x: Tokens) -> Tokens:
-        dense = partial(Dense, dtype=self.dtype)
+        dense = partial(Dense, dtype=self.compute.dtype)
         hidden = dense(4 * x.shape[-1], name="expand")(nn.LayerNorm(name="norm")(x))
         return x + dense(x.shape[-1], name="contract")(nn.gelu(hidden))
 
@@ -56,19 +56,21 @@ class SigLIP(Encoder):
 
     @nn.compact
     def encode(self, pixels: Float[Array, "batch crop crop 3"]) -> Features:
-        patches = Conv(self.width, self.patch, self.patch, "VALID", dtype=self.dtype, name="patches")(pixels)
+        patches = Conv(self.width, self.patch, self.patch, "VALID", compute=self.compute, name="patches")(
+            pixels
+        )
         x = rearrange(patches, "batch rows columns width -> batch (rows columns) width")
-        # Adding float32 positions keeps the residual stream in float32, whatever `dtype` is.
+        # Adding float32 positions keeps the residual stream in float32, whatever the precision.
         x += self.param("positions", nn.initializers.normal(), x.shape[1:])[None]
         for n in range(self.layers):
             normed = nn.LayerNorm(name=f"norm{n}")(x)
-            x += Attention(self.heads, self.dtype, name=f"attention{n}")(normed, normed)
-            x = FeedForward(self.dtype, name=f"feed_forward{n}")(x)
+            x += Attention(self.heads, self.compute, name=f"attention{n}")(normed, normed)
+            x = FeedForward(self.compute, name=f"feed_forward{n}")(x)
         x = nn.LayerNorm(name="norm")(x)
 
         probe = self.param("probe", nn.initializers.normal(), (1, 1, self.width))
-        pooled = Attention(self.heads, self.dtype, name="head_attention")(probe, x)
-        pooled = FeedForward(self.dtype, name="head_feed_forward")(pooled)
+        pooled = Attention(self.heads, self.compute, name="head_attention")(probe, x)
+        pooled = FeedForward(self.compute, name="head_feed_forward")(pooled)
         return Features(pooled[:, 0], x.reshape(patches.shape))
 
     @nn.nowrap

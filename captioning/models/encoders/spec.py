@@ -4,8 +4,6 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 
-import jax.numpy as jnp
-from jax.typing import DTypeLike
 from PIL.Image import Resampling
 
 from captioning.models.encoders.base import Encoder
@@ -13,6 +11,7 @@ from captioning.models.encoders.resnet import ResNet
 from captioning.models.encoders.siglip import SigLIP
 from captioning.models.encoders.tiny import Tiny
 from captioning.models.encoders.vgg import VGG16
+from common.nn.compute import PLAIN, Compute
 
 HALVES = (0.5, 0.5, 0.5)
 
@@ -32,8 +31,8 @@ class EncoderSpec:
     std: tuple[float, float, float] = (0.229, 0.224, 0.225)
     resample: Resampling = Resampling.BILINEAR
 
-    def module(self, dtype: DTypeLike = jnp.float32) -> Encoder:
-        return ARCHITECTURES[self.architecture](mean=self.mean, std=self.std, dtype=dtype)
+    def module(self, compute: Compute = PLAIN) -> Encoder:
+        return ARCHITECTURES[self.architecture](mean=self.mean, std=self.std, compute=compute)
 
 
 ARCHITECTURES: dict[str, Callable[..., Encoder]] = {

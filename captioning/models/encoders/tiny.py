@@ -18,9 +18,9 @@ class Tiny(Encoder):
         he_normal = nn.initializers.he_normal()
         x = pixels
         for width in self.widths:
-            x = nn.relu(Conv(width, 3, 2, 1, kernel_init=he_normal, dtype=self.dtype)(x))
-        x = nn.LayerNorm()(Conv(x.shape[-1], kernel_init=he_normal, dtype=self.dtype)(x))
+            x = nn.relu(Conv(width, 3, 2, 1, kernel_init=he_normal, compute=self.compute)(x))
+        x = nn.LayerNorm()(Conv(x.shape[-1], kernel_init=he_normal, compute=self.compute)(x))
         x += self.param("positions", nn.initializers.normal(0.5), x.shape[1:])[None]
         # Mixing a cell's content with its position before pooling keeps track of which thing is where.
-        mixed = nn.relu(nn.Dense(self.pooled_width, kernel_init=he_normal, dtype=self.dtype)(x))
+        mixed = nn.relu(nn.Dense(self.pooled_width, kernel_init=he_normal, dtype=self.compute.dtype)(x))
         return Features(nn.LayerNorm()(mixed.max((1, 2))), x)

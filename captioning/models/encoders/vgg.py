@@ -20,11 +20,11 @@ class VGG16(Encoder):
         grid = pixels
         for width, places in STAGES:
             for place in places:
-                grid = nn.relu(Conv(width, dtype=self.dtype, name=f"conv{place}")(grid))
+                grid = nn.relu(Conv(width, compute=self.compute, name=f"conv{place}")(grid))
             grid = max_pool(grid)
         x = rearrange(grid, "batch rows columns channels -> batch (channels rows columns)")
         for name in ("fc6", "fc7"):
-            x = nn.relu(nn.Dense(4096, dtype=self.dtype, name=name)(x))
+            x = nn.relu(nn.Dense(4096, dtype=self.compute.dtype, name=name)(x))
         return Features(x, grid)
 
     @nn.nowrap

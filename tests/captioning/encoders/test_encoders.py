@@ -10,6 +10,7 @@ from captioning.models.encoders import weights
 from captioning.models.encoders.siglip import SigLIP
 from captioning.models.encoders.spec import SPECS
 from common.errors import UserError
+from common.nn.compute import Compute
 from tests.captioning.encoders import cases
 
 
@@ -58,7 +59,7 @@ def random_variables(module, images):
 
 @pytest.mark.parametrize("module", SMALL.values(), ids=SMALL)
 def test_in_bfloat16_features_stay_close_and_every_parameter_can_learn(module):
-    images, halved = cases.picture(48), module.clone(dtype=jnp.bfloat16)
+    images, halved = cases.picture(48), module.clone(compute=Compute(jnp.bfloat16, "cpu"))
     variables = random_variables(halved, images)
     assert list(variables) == ["params"]
 

@@ -1,0 +1,16 @@
+"""How a network computes. Callers choose, so that tracing never depends on the host."""
+
+from typing import Literal, NamedTuple
+
+import jax.numpy as jnp
+from jax.typing import DTypeLike
+
+
+class Compute(NamedTuple):
+    """The `xla` kernels suit any platform and any batch size. The `cpu` ones are faster on a CPU."""
+
+    dtype: DTypeLike = jnp.float32
+    kernels: Literal["xla", "cpu"] = "xla"
+
+
+PLAIN = Compute()
