@@ -4,14 +4,14 @@ from collections.abc import Sequence
 
 from captioning.data import coco, coco_json, flickr8k
 from captioning.data.photos import Photo
-from common.data.dataset import Skipped, Watched
+from common.data.dataset import Note, OwnData
 from common.data.files import Files
 from common.data.own import pictures
 from common.data.own.listing import Kind
 from common.data.own.tables import Column, Row
 
 
-def read(files: Files, unsplit: str) -> tuple[list[Photo], list[Skipped | Watched]]:
+def read(files: Files, default_split: str) -> tuple[list[Photo], list[Note]]:
     kind = Kind(
         "caption",
         {
@@ -22,10 +22,11 @@ def read(files: Files, unsplit: str) -> tuple[list[Photo], list[Skipped | Watche
         f"captions: it needs a table of image and caption, {coco.TRAIN_CAPTIONS} or {flickr8k.CAPTIONS}",
         read_document=_read_document,
     )
-    found, notes = pictures.read(files, kind, _id_and_captions, unsplit)
+    found, notes = pictures.read(files, kind, _id_and_captions, default_split)
     ids = [picture.label[0] for picture in found]
     ids = ids if "" not in ids and len(set(ids)) == len(ids) else [picture.name for picture in found]
-    return [Photo(p.split, id_, p.name, p.label[1], p.read) for p, id_ in zip(found, ids, strict=True)], notes
+    photos = [Photo(p.split, id_, p.name, p.label[1], p.read) for p, id_ in zip(found, ids, strict=True)]
+    return photos, [OwnData(), *notes]
 
 
 def _id_and_captions(rows: Sequence[Row]) -> tuple[str, list[str]]:

@@ -13,20 +13,18 @@ from common.data.own.listing import is_table
 from common.errors import UserError
 
 SPLITS = ("train", "validation", "test")
-READER_VERSION = 1  # raise it when a reader's output changes, so that no stale copy is used
 
 
 def prepare(
-    source: str, settings: ConfigDict, one_of: Sequence[str] = (), unsplit: str = ""
+    source: str, settings: ConfigDict, one_of: Sequence[str] = (), default_split: str = ""
 ) -> dataset.Dataset:
     """With `one_of`, downloads and prepares only the first of those splits that the source has.
 
-    With `unsplit`, a source that names no splits goes whole into that one.
+    With `default_split`, a source that names no splits goes whole into that one.
     """
     if source == "demo":
         count = settings.demo_scenes
-        key = [READER_VERSION, count]
-        return dataset.prepare("scenes", key, photos.FIELDS, lambda: photos.examples(_demo(count)))
+        return dataset.prepare("scenes", count, photos.FIELDS, lambda: photos.examples(_demo(count)))
 
     karpathy = settings.coco_splits == "karpathy"
     if source == "coco":
@@ -36,7 +34,7 @@ def prepare(
 
     def read() -> Iterator[dataset.Item]:
         published = _published_photos(files, karpathy)
-        listed, notes = own.read(files, unsplit) if published is None else (published, [])
+        listed, notes = own.read(files, default_split) if published is None else (published, [])
         found = dict.fromkeys(photo.split for photo in listed)
         wanted = [split for split in one_of if split in found][:1] if one_of else SPLITS
         if listed and not wanted:
@@ -45,7 +43,7 @@ def prepare(
         yield from photos.examples([photo for photo in listed if photo.split in wanted])
 
     with files:
-        key = [READER_VERSION, files.signature, karpathy, one_of, unsplit]
+        key = [files.signature, karpathy, one_of, default_split]
         return dataset.prepare("captions", key, photos.FIELDS, read)
 
 

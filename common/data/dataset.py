@@ -20,6 +20,8 @@ from common.system.progress import bar, log, some_of
 
 EXAMPLES_PER_SHARD = 10_000
 SPARE_BYTES = 1 << 20
+# Raise it when the same files come to be read, split or decoded differently, so that nothing stale is used.
+READING_VERSION = 2
 
 Record = dict[str, Any]
 Summary = dict[str, Any]  # of a prepared data set: its folder, its splits and what was skipped
@@ -60,7 +62,12 @@ class Counted(NamedTuple):
     number: int = 1
 
 
-Item = Example | Skipped | Watched | Counted
+class OwnData(NamedTuple):
+    """Says that the source is people's own, and not laid out as a published data set."""
+
+
+Note = Skipped | Watched | Counted | OwnData
+Item = Example | Note
 
 
 @dataclass(frozen=True)
@@ -132,7 +139,8 @@ class Split:
             for stack in stacks.values():
                 stack.flush()
 
-        folder = cache.build_once(self.folder / f"{self._stem}-arrays-{cache.digest(key)}", fill)
+        digest = cache.digest(READING_VERSION, key)
+        folder = cache.build_once(self.folder / f"{self._stem}-arrays-{digest}", fill)
         return {path.stem: np.asarray(np.load(path, mmap_mode="r")) for path in folder.glob("*.npy")}
 
     @property
@@ -150,6 +158,7 @@ class Dataset:
     splits: Mapping[str, Split]  # none is empty
     skipped: Sequence[str]
     counts: Mapping[str, Mapping[str, int]]  # by split and name
+    is_own: bool = False  # see `OwnData`
 
     def __getitem__(self, split: str) -> Split:
         if split not in self.splits:
@@ -169,7 +178,9 @@ def prepare(name: str, key: Any, fields: Mapping[str, Field], read: Callable[[],
 
     `key` is JSON-like and must cover everything that `read` depends on, such as `Files.signature`.
     """
-    summary_path = cache.root() / "datasets" / f"{name}-{cache.digest(key, str(fields))}.json"
+    summary_path = (
+        cache.root() / "datasets" / f"{name}-{cache.digest(READING_VERSION, key, str(fields))}.json"
+    )
     with cache.exclusive(summary_path):
         summary = json.loads(summary_path.read_text()) if summary_path.exists() else None
         if not (summary and summary_path.with_name(summary["folder"]).exists() and _is_fresh(summary)):
@@ -183,7 +194,7 @@ def prepare(name: str, key: Any, fields: Mapping[str, Field], read: Callable[[],
     log.info("Data: %s", ", ".join(f"{len(split):,} {split.name}" for split in splits.values()))
     if skipped := summary["skipped"]:
         log.warning("Skipped %d (all are in %s): %s", len(skipped), summary_path, some_of(skipped))
-    return Dataset(splits, skipped, summary.get("counts", {}))
+    return Dataset(splits, skipped, summary["counts"], summary["is_own"])
 
 
 def _is_fresh(summary: Summary) -> bool:
@@ -210,26 +221,26 @@ def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable
     writer = tfds.core.SequentialWriter(info, EXAMPLES_PER_SHARD, file_format="array_record")
     hashes: dict[str, Any] = defaultdict(hashlib.sha256)
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    skipped, watched = [], {}
+    skipped, watched, is_own = [], {}, False
     for chunk in chunks(items, 128):  # the writer rewrites its metadata at every call
         records, size = defaultdict(list), SPARE_BYTES
         for item in chunk:
             if isinstance(item, Skipped):
                 skipped.append(item.reason)
-                continue
-            if isinstance(item, Watched):
+            elif isinstance(item, Watched):
                 watched[signature_of(item.paths)] = item.paths
-                continue
-            if isinstance(item, Counted):
+            elif isinstance(item, Counted):
                 counts[item.split][item.name] += item.number
-                continue
-            if item.split not in hashes:
-                writer.initialize_splits([item.split])
-            for field, kind in fields.items():
-                content = _content(item.record[field], kind)
-                hashes[item.split].update(len(content).to_bytes(8) + content)
-                size += len(content)
-            records[item.split].append(item.record)
+            elif isinstance(item, OwnData):
+                is_own = True
+            else:
+                if item.split not in hashes:
+                    writer.initialize_splits([item.split])
+                for field, kind in fields.items():
+                    content = _content(item.record[field], kind)
+                    hashes[item.split].update(len(content).to_bytes(8) + content)
+                    size += len(content)
+                records[item.split].append(item.record)
         cache.require_space(size, "Going on with preparing the data")
         writer.add_examples(records)
     if not hashes:
@@ -239,7 +250,7 @@ def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable
         split: {"size": info.splits[split].num_examples, "fingerprint": content_hash.hexdigest()[:16]}
         for split, content_hash in hashes.items()
     }
-    return {"splits": splits, "skipped": skipped, "watched": watched, "counts": counts}
+    return {"splits": splits, "skipped": skipped, "watched": watched, "counts": counts, "is_own": is_own}
 
 
 def _is_small(field: Field) -> bool:

@@ -6,7 +6,7 @@ import numpy as np
 from PIL import Image
 
 from common.data import images
-from common.data.dataset import Example, Skipped, Watched
+from common.data.dataset import Example, Item, Skipped
 from common.data.files import Files
 from common.data.own import pictures
 from common.data.own.listing import Kind
@@ -26,9 +26,9 @@ LARGEST_KEPT = 64  # pictures of one size up to this are taken to be a data set 
 Conform = Callable[[Image.Image], np.ndarray]
 
 
-def read(files: Files, unsplit: str, conform: Conform | None) -> Iterator[Example | Skipped | Watched]:
+def read(files: Files, default_split: str, conform: Conform | None) -> Iterator[Item]:
     """`conform` gives pictures a trained model's size. Without it, they are framed as MNIST's are."""
-    found, notes = pictures.read(files, KIND, _label, unsplit)
+    found, notes = pictures.read(files, KIND, _label, default_split)
     yield from notes
     sizes = {picture.size for picture in found}
     is_ready = len(sizes) <= 1 and all(max(size) <= LARGEST_KEPT for size in sizes)

@@ -198,10 +198,10 @@ def test_pictures_added_in_a_new_folder_are_noticed(album, write_table, tmp_path
     (tmp_path / "years").mkdir()
     (tmp_path / "photos").rename(tmp_path / "years/2023")
     table = write_table(tmp_path / "t.csv", [HEADER, ["000.jpg", "a"], ["late.jpg", "b"]])
-    assert len(prepare(table, unsplit="test")["test"]) == 1
+    assert len(prepare(table, default_split="test")["test"]) == 1
     (tmp_path / "years/2024").mkdir()
     shutil.copy(tmp_path / "years/2023/001.jpg", tmp_path / "years/2024/late.jpg")
-    assert len(prepare(table, unsplit="test")["test"]) == 2
+    assert len(prepare(table, default_split="test")["test"]) == 2
 
 
 def test_two_numbered_folders_leave_the_class_unclear(tmp_path):
@@ -214,7 +214,7 @@ def test_two_numbered_folders_leave_the_class_unclear(tmp_path):
 def test_a_phones_pictures_are_prepared(write_table, tmp_path):
     images.load(np.zeros((1, 1), np.uint8))  # registers HEIF
     Image.new("RGB", (64, 48), "red").save(tmp_path / "IMG_1.HEIC", "HEIF")
-    data = prepare(write_table(tmp_path / "t.csv", [HEADER, ["IMG_1.HEIC", "红色"]]), unsplit="test")
+    data = prepare(write_table(tmp_path / "t.csv", [HEADER, ["IMG_1.HEIC", "红色"]]), default_split="test")
     assert images.load(data["test"][0]["image"]).full_size == (64, 48)
     assert data["test"].column("captions") == [["红色"]]
 
@@ -242,7 +242,7 @@ def test_an_archive_writes_nothing_outside_the_cache(album, tmp_path):
         for name in ("0.jpg", "../escaped.jpg", f"{tmp_path}/absolute.jpg"):
             archive.writestr(name, (tmp_path / album[0][0]).read_bytes())
     before = set(tmp_path.rglob("*"))
-    assert len(prepare(tmp_path / "in/side/a.zip", unsplit="test")["test"]) == 1
+    assert len(prepare(tmp_path / "in/side/a.zip", default_split="test")["test"]) == 1
     assert set(tmp_path.rglob("*")) == before
 
 
