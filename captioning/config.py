@@ -12,11 +12,15 @@ def default_config() -> ConfigDict:
     config.average_decay = 0.995
     config.label_smoothing = 0.0
     config.init_from = ""  # an earlier run to fine-tune
+    config.no_repeat_ngram = 0  # a caption never has a phrase of this many words twice; 0 allows it
 
     config.data.coco_splits = "report"  # or "karpathy"
     config.data.demo_scenes = 320  # training scenes of the `demo` source
     config.data.min_count = 5  # rarer words are unknown
     config.data.max_words = 20
+    config.data.captions_per_picture = (
+        0  # above 0, batches are of pictures, with up to this many captions each
+    )
     config.data.buckets = 4  # batches are padded to this many different lengths
 
     config.encoder = {

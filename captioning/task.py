@@ -17,6 +17,7 @@ from captioning.models.features import FrozenEncoder
 from captioning.scoring.evaluation import Evaluator, picture_hashes
 from captioning.serving.predictor import Captioner
 from captioning.text import corpus as corpora
+from captioning.text import vocabulary
 from captioning.training import fine_tuning, job
 from captioning.ui import figures
 from common.config import require, require_choice
@@ -25,7 +26,6 @@ from common.runs import report
 from common.runs import run as runs
 from common.runs.run import Results, Run
 from common.system import devices
-from common.system.progress import log
 from common.training import loop
 
 
@@ -57,16 +57,10 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
             "train split, and two or more validation pictures to choose the model by. "
             "Add them to its split column or, for Flickr8k, add its train and dev lists."
         )
-    known_words = parent.vocabulary.words if parent else ()
-    corpus = corpora.build(
-        data["train"].column("captions"), config.data.min_count, config.data.max_words, known_words
-    )
-    log.info(
-        "Vocabulary: %s words, from %s captions",
-        f"{len(corpus.vocabulary.words):,}",
-        f"{len(corpus.tokens):,}",
-    )
-    model = saved.build_model(config, corpus.vocabulary)
+    captions = data["train"].column("captions")
+    tokenizer = vocabulary.learn(captions, config.data.min_count, parent.vocabulary.words if parent else ())
+    corpus = corpora.build(captions, tokenizer, config.data.max_words)
+    model = saved.build_model(config, tokenizer)
     frozen = (
         None
         if config.encoder.train
@@ -77,18 +71,18 @@ def train(config: ConfigDict, workdir: Path | None = None) -> Results:
         seen = {name: np.union1d(hashes, parent.seen[name]) for name, hashes in seen.items()}
 
     with runs.start(config, workdir, fingerprints) as run:
-        saved.write(run, corpus.vocabulary, frozen, seen)
+        saved.write(run, tokenizer, frozen, seen)
         work = job.build_job(
             config, data, corpus, model, encoder_params, frozen, parent.variables if parent else None
         )
         variables = loop.fit(work, run)
         results = {}
         for name in filter(data.__contains__, ("validation", "test")):
-            evaluator = Evaluator(data[name], model, corpus.vocabulary, frozen)
+            evaluator = Evaluator(data[name], model, tokenizer, frozen)
             assessment = evaluator.assess(variables, seen)
             evaluator.save(run, "captions", assessment)
             results[name] = assessment.metrics
-        draws_attention = config.model.attention == "spatial" and devices.is_lead()
+        draws_attention = model.decoder.has_heat_maps and devices.is_lead()
         captioner = Captioner(run.folder) if draws_attention else None
         report.publish(run, results, figures.sections(evaluator.split, assessment, captioner), data.skipped)
     return results

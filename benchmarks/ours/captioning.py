@@ -21,7 +21,7 @@ from captioning.models import saved
 from captioning.models.encoders import weights
 from captioning.models.features import FrozenEncoder
 from captioning.scoring import evaluation
-from captioning.text import corpus
+from captioning.text import corpus, vocabulary
 from captioning.training import job
 from common import config as configs
 from common.data.dataset import Dataset
@@ -40,9 +40,11 @@ TUTORIAL = {
 def tutorial(folder: Path) -> tuple[ConfigDict, Dataset, corpus.Corpus, FrozenEncoder]:
     config = configs.load("resnet_lstm.py", TUTORIAL, default_config())
     data = sources.prepare(str((folder / "flickr8k").resolve()), config.data)
-    texts = corpus.build(data["train"].column("captions"), config.data.min_count, config.data.max_words)
+    written = data["train"].column("captions")
+    texts = corpus.build(written, vocabulary.learn(written, config.data.min_count), config.data.max_words)
+    extractor = saved.build_model(config, texts.tokenizer).extractor
     found = weights.locate(weights.DEFAULT_WEIGHTS["resnet50"])
-    frozen = FrozenEncoder(saved.build_extractor(config), weights.load("resnet50", found), found.fingerprint)
+    frozen = FrozenEncoder(extractor, weights.load("resnet50", found), found.fingerprint)
     return config, data, texts, frozen
 
 
@@ -52,15 +54,16 @@ def captions(data: Path, folder: Path) -> None:
     (folder / "resnet50.safetensors").symlink_to(weights.locate(weights.DEFAULT_WEIGHTS["resnet50"]).path)
     (folder / "photo.jpg").symlink_to(min((data / "flickr8k").rglob("*.jpg")))
     _, _, texts, _ = tutorial(folder)
-    np.savez(folder / "captions.npz", tokens=texts.tokens, pictures=texts.pictures)
-    (folder / "words.json").write_text(json.dumps(texts.vocabulary.words))
+    tokens, _ = texts.padded(np.arange(len(texts.lengths)), texts.max_words + 1)
+    np.savez(folder / "captions.npz", tokens=tokens, pictures=texts.pictures)
+    (folder / "words.json").write_text(json.dumps(texts.tokenizer.words))
 
 
 def features(data: Path, folder: Path) -> None:
     captions(data, folder)
     _, prepared, _, frozen = tutorial(folder)
     for name in ("train", "validation"):
-        load = inputs.for_evaluation(prepared[name], frozen.extractor.spec, frozen)
+        load = inputs.for_evaluation(prepared[name], frozen.extractor.spec, frozen.encoding)
         np.save(folder / f"{name}.npy", load(np.arange(len(prepared[name])))["pooled"].astype(np.float32))
 
 
@@ -93,7 +96,7 @@ def to_the_tutorials_score(folder: Path, start: str) -> Work:
 
 def epoch(folder: Path) -> Work:
     config, data, texts, frozen = tutorial(folder)
-    model = saved.build_model(config, texts.vocabulary)
+    model = saved.build_model(config, texts.tokenizer)
     work = job.build_job(config, data, texts, model, frozen.params, frozen, None)
     advance = stepper(work, config, work.phases[0].plan.steps_per_epoch)
     return lambda: {"steps_so_far": int(advance().step)}
@@ -104,7 +107,7 @@ def decode(folder: Path) -> Work:
     stored, data = saved.read(run), sources.prepare(run.config.data.source, run.config.data)
     evaluator = evaluation.Evaluator(data["validation"], stored.model, stored.vocabulary, stored.frozen)
     variables = jax.block_until_ready(stored.variables)
-    return lambda: {"mean_words": np.mean([len(words) for words in evaluator.caption(variables).words])}
+    return lambda: {"mean_words": np.mean([len(caption.ids) for caption in evaluator.caption(variables)])}
 
 
 def one_photo(folder: Path) -> Work:

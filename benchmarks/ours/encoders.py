@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 
 from benchmarks.worker import Facts, Work
-from captioning.data import views
+from captioning.data import feature_cache, views
 from captioning.models import features
 from captioning.models.encoders import weights
 from captioning.models.encoders.spec import SPECS
@@ -30,7 +30,7 @@ def encode(folder: Path, name: str) -> Work:
         return np.stack([views.pixels(files[row], spec.crop, spec) for row in rows])
 
     def work() -> Facts:
-        found = inference.map_rows(extract, load, np.arange(len(files)), features.encoder_batch_size())
+        found = inference.map_rows(extract, load, np.arange(len(files)), feature_cache.encoder_batch_size())
         return {"photos": len(files), "norm": np.linalg.norm(found["pooled"].astype(float))}
 
     return work

@@ -3,7 +3,6 @@
 import math
 import os
 from collections.abc import Sequence
-from dataclasses import asdict
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -14,7 +13,6 @@ import numpy as np
 from jaxtyping import Int, UInt8
 
 from captioning.data import views
-from captioning.models.features import Features, FrozenEncoder, encoder_batch_size
 from common.data.dataset import Split
 from common.system import cache, devices
 from common.system.inference import map_rows
@@ -23,19 +21,23 @@ from common.system.progress import bar, byte_size, log
 
 CACHE_VERSION = 1  # raise it when preprocessing or an encoder changes its output
 CHUNK = 256  # pictures in a file, and so the most work that an interruption loses
+CPU_BATCH_SIZE = 8
+ACCELERATOR_BATCH_SIZE = 128
+
+Features = dict[str, np.ndarray]
 
 
 class CachedView:
     """One view of every picture in a split. `view` is a seed and a number, or None for the plain view."""
 
-    def __init__(self, encoder: FrozenEncoder, split: Split, view: tuple[int, int] | None = None) -> None:
+    def __init__(self, encoder: views.Encoding, split: Split, view: tuple[int, int] | None = None) -> None:
         self.encoder, self.split = encoder, split
-        extractor = encoder.extractor
-        settings = (asdict(extractor.spec), np.dtype(extractor.compute.dtype).name, view)
-        key = cache.digest(CACHE_VERSION, split.column("content"), encoder.fingerprint, settings)
-        self.folder = cache.root() / "features" / f"{extractor.spec.architecture}-{split.name}-{key}"
+        fingerprint, *settings = encoder.key
+        key = cache.digest(CACHE_VERSION, split.column("content"), fingerprint, [*settings, view])
+        self.folder = cache.root() / "features" / f"{encoder.name}-{split.name}-{key}"
         self.chunks = range(math.ceil(len(split) / CHUNK))
-        shapes = jax.eval_shape(extractor.frozen, encoder.params, extractor.blank_pixels())
+        pixels = jax.ShapeDtypeStruct((1, encoder.framing.crop, encoder.framing.crop, 3), np.uint8)
+        shapes = jax.eval_shape(encoder.encode, encoder.params, pixels)
         self.shapes = {name: array.shape[1:] for name, array in shapes.items()}
         self._draws = views.view_draws(*view, len(split)) if view else None
 
@@ -63,7 +65,7 @@ class CachedView:
             with cache.lock_for(self.folder / f"{chunk:05}").acquire(blocking=wait):
                 if not self.has(chunk):
                     cache.remove_leftovers(self.folder, f"*-{chunk:05}.float16")
-                    encode = partial(self.encoder.extractor.frozen, params)
+                    encode = partial(self.encoder.encode, params)
                     features = map_rows(encode, self._pixels, self.rows_of(chunk), encoder_batch_size())
                     for name, array in features.items():
                         cache.write_atomically(Path(self._path(name, chunk)), array.tobytes())
@@ -73,11 +75,11 @@ class CachedView:
 
     def _path(self, name: str, chunk: int) -> str:
         # The pooled files do not depend on the grid's size, so configs with any grid, or none, share them.
-        size = self.encoder.extractor.grid if name == "grid" else ""
+        size = self.encoder.grid if name == "grid" else ""
         return f"{self.folder}/{name}{size}-{chunk:05}.float16"
 
     def _pixels(self, rows: Int[np.ndarray, " batch"]) -> UInt8[np.ndarray, "batch crop crop 3"]:
-        spec = self.encoder.extractor.spec
+        spec = self.encoder.framing
 
         def pixels(row: int) -> UInt8[np.ndarray, "crop crop 3"]:
             encoded = self.split[row]["image"]
@@ -86,6 +88,11 @@ class CachedView:
             return views.crop_and_flip(views.pixels(encoded, spec.resize, spec), spec.crop, self._draws[row])
 
         return np.stack(list(thread_map(pixels, rows)))
+
+
+def encoder_batch_size() -> int:
+    per_device = CPU_BATCH_SIZE if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_SIZE
+    return per_device * jax.local_device_count()
 
 
 def fill(cached: Sequence[CachedView]) -> None:

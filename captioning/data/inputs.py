@@ -10,8 +10,7 @@ from ml_collections import ConfigDict
 
 from captioning.data import feature_cache, views
 from captioning.data.feature_cache import CachedView
-from captioning.models.encoders.spec import EncoderSpec
-from captioning.models.features import FrozenEncoder
+from captioning.data.views import Encoding, Framing
 from common.data.dataset import Dataset, Split
 
 DECODED_BYTES = 256 << 20  # of pictures kept in memory between steps
@@ -20,7 +19,7 @@ Rows = Int[np.ndarray, " batch"]
 Draws = Float[np.ndarray, "batch 3"]  # uniform random numbers, which choose each picture's view
 
 
-def fill_cache(data: Dataset, frozen: FrozenEncoder, settings: ConfigDict) -> None:
+def fill_cache(data: Dataset, frozen: Encoding, settings: ConfigDict) -> None:
     """All that a run will need at once, so that a disk too small for it is found before training."""
     held_out = [CachedView(frozen, split) for name, split in data.splits.items() if name != "train"]
     feature_cache.fill(
@@ -28,7 +27,7 @@ def fill_cache(data: Dataset, frozen: FrozenEncoder, settings: ConfigDict) -> No
     )
 
 
-def for_evaluation(split: Split, spec: EncoderSpec, frozen: FrozenEncoder | None) -> Callable[[Rows], Any]:
+def for_evaluation(split: Split, spec: Framing, frozen: Encoding | None) -> Callable[[Rows], Any]:
     if frozen is None:
         return lambda rows: np.stack([views.pixels(split[row]["image"], spec.crop, spec) for row in rows])
     plain = CachedView(frozen, split)
@@ -37,7 +36,7 @@ def for_evaluation(split: Split, spec: EncoderSpec, frozen: FrozenEncoder | None
 
 
 def for_training(
-    split: Split, spec: EncoderSpec, frozen: FrozenEncoder | None, settings: ConfigDict
+    split: Split, spec: Framing, frozen: Encoding | None, settings: ConfigDict
 ) -> Callable[[Rows, Draws], Any]:
     if frozen is None or not settings.cache:
         return _fresh_views(split, spec, augment=settings.views > 0)
@@ -46,12 +45,12 @@ def for_training(
     return lambda rows, draws: feature_cache.read([cached[int(d * len(cached))] for d in draws[:, 0]], rows)
 
 
-def _training_views(split: Split, frozen: FrozenEncoder, settings: ConfigDict) -> list[CachedView]:
+def _training_views(split: Split, frozen: Encoding, settings: ConfigDict) -> list[CachedView]:
     augmented = [CachedView(frozen, split, (settings.view_seed, view)) for view in range(settings.views)]
     return augmented or [CachedView(frozen, split)]
 
 
-def _fresh_views(split: Split, spec: EncoderSpec, augment: bool) -> Callable[[Rows, Draws], Any]:
+def _fresh_views(split: Split, spec: Framing, augment: bool) -> Callable[[Rows, Draws], Any]:
     side = spec.resize if augment else spec.crop
 
     @lru_cache(maxsize=DECODED_BYTES // (3 * side**2))

@@ -1,19 +1,46 @@
 """From a picture to the pixels that the encoder sees."""
 
+from collections.abc import Callable
+from typing import Any, NamedTuple, Protocol
+
 import numpy as np
 from jaxtyping import Float, UInt8
+from PIL.Image import Resampling
 
-from captioning.models.encoders.spec import EncoderSpec
 from common.data import images
 
 
-def squash(source: images.Source, side: int, spec: EncoderSpec) -> images.Picture:
+class Framing(Protocol):
+    """How an encoder wants its pictures: squashed to `resize` pixels square, then cropped to `crop`."""
+
+    @property
+    def resize(self) -> int: ...
+    @property
+    def crop(self) -> int: ...
+    @property
+    def resample(self) -> Resampling: ...
+
+
+class Encoding(NamedTuple):
+    """A frozen encoder, as the feature cache sees it."""
+
+    name: str
+    key: tuple[
+        Any, ...
+    ]  # JSON-like: the weights' fingerprint, then all else but `grid` that affects features
+    framing: Framing
+    grid: int
+    encode: Callable[[Any, Any], dict[str, Any]]  # from `params` and pixels to half-precision features
+    params: Any
+
+
+def squash(source: images.Source, side: int, spec: Framing) -> images.Picture:
     # Decoding at twice the size that is needed leaves the resampling filter its say.
     picture = images.load(source, at_least=2 * side)
     return picture._replace(image=picture.image.resize((side, side), spec.resample))
 
 
-def pixels(source: images.Source, side: int, spec: EncoderSpec) -> UInt8[np.ndarray, "side side 3"]:
+def pixels(source: images.Source, side: int, spec: Framing) -> UInt8[np.ndarray, "side side 3"]:
     """At the side `spec.crop`, this is the plain view, which evaluation and prediction use."""
     return np.asarray(squash(source, side, spec).image)
 

@@ -21,15 +21,23 @@ class Scorer:
         self._references = [list(map(tokenize, captions)) for captions in references]
         self._cider = CiderD([list(map(_words, captions)) for captions in self._references])
 
+    @property
+    def why_no_cider(self) -> str | None:
+        if self._cider.is_defined:
+            return None
+        case = "for one image" if len(self._references) == 1 else "when all images share their references"
+        return f"CIDEr is undefined {case}: it weighs a phrase by how few of the images have it."
+
     def score(self, candidates: Sequence[str]) -> dict[str, float | None]:
-        """`cider` is None for a single image: CIDEr weighs an n-gram by how few of the images have it."""
+        """`cider` is None where `why_no_cider` gives a reason."""
         tokens = self._tokenize(candidates)
         words = list(map(_words, tokens))
         bleus = corpus_bleu(words, self._cider.index)
+        ciders = self._cider.scores(range(len(words)), words)
         return {
             **{f"bleu{order}": value for order, value in enumerate(bleus, 1)},
             "rouge_l": fmean(map(rouge_l, tokens, self._references)),
-            "cider": float(self._cider.scores(range(len(words)), words).mean()) if len(words) > 1 else None,
+            "cider": None if self.why_no_cider else float(ciders.mean()),
         }
 
     def image_ciders(self, candidates: Sequence[str]) -> Float[np.ndarray, " image"]:

@@ -15,7 +15,7 @@ class CiderD:
     """Scores candidates against fixed references, which also supply the document frequencies.
 
     `references[image]` holds that image's tokenised captions. Tokens are words, ids or any other hashables.
-    With one image every n-gram's weight is zero, and so is every score.
+    If all images have the same n-grams, as one image does, their weights are zero, and so is every score.
     """
 
     def __init__(self, references: Sequence[Sequence[Tokens]]) -> None:
@@ -29,6 +29,10 @@ class CiderD:
             weights = np.log(len(references) / document_frequency)
             self._weights.append(weights)
             self._norms.append(_norms(counts.count * weights[ngram], reference, len(index.lengths)))
+
+    @property
+    def is_defined(self) -> bool:
+        return any(weights[:-1].any() for weights in self._weights)
 
     def scores(
         self, images: Sequence[int] | Int[np.ndarray, " candidate"], candidates: Sequence[Tokens]

@@ -1,6 +1,6 @@
 """From pixels to the features that the decoder sees."""
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import partial
 from typing import Any
 
@@ -9,14 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
 
+from captioning.data.views import Encoding
 from captioning.models.encoders.spec import EncoderSpec
 from common.nn.compute import Compute
 
-Features = dict[
-    str, Any
-]  # "pooled": [batch, width]; for spatial attention, "grid": [batch, regions, channels]
-CPU_BATCH_SIZE = 8
-ACCELERATOR_BATCH_SIZE = 128
+# "pooled": [batch, width] and, for a decoder that needs regions, "grid": [batch, regions, channels]
+Features = dict[str, Any]
 
 
 @dataclass(frozen=True)
@@ -45,10 +43,11 @@ class FrozenEncoder:
     params: Any
     fingerprint: str  # of the weights
 
-
-def encoder_batch_size() -> int:
-    per_device = CPU_BATCH_SIZE if jax.default_backend() == "cpu" else ACCELERATOR_BATCH_SIZE
-    return per_device * jax.local_device_count()
+    @property
+    def encoding(self) -> Encoding:
+        extractor, spec = self.extractor, self.extractor.spec
+        key = self.fingerprint, asdict(spec), np.dtype(extractor.compute.dtype).name
+        return Encoding(spec.architecture, key, spec, extractor.grid, extractor.frozen, self.params)
 
 
 def _pool(

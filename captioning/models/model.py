@@ -8,10 +8,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from captioning.models.decoders.recurrent import Decoder
-from captioning.models.decoding import Captions, generate
+from captioning.models.decoders.base import FROZEN, Decoder
+from captioning.models.decoding import Captions, Decoding, generate
 from captioning.models.features import Extractor, Features
-from captioning.text.vocabulary import PAD
 from common.runs.run import Variables
 
 
@@ -24,27 +23,29 @@ class Model:
 
     extractor: Extractor
     decoder: Decoder
-    max_words: int
+    decoding: Decoding
 
     def features(self, variables: Variables, inputs: Any) -> Features:
-        params = variables["params"]
-        return self.extractor(params["encoder"], inputs) if "encoder" in params else inputs
+        return inputs if isinstance(inputs, dict) else self.extractor(variables["params"]["encoder"], inputs)
 
     def initialize_decoder(self, key: PRNGKeyArray, feature_shapes: Features) -> Variables:
+        """Without the frozen weights, which are loaded."""
         features = jax.tree.map(lambda shape: jnp.zeros(shape.shape, shape.dtype), feature_shapes)
-        return dict(self.decoder.init(key, features, jnp.full((1, 2), PAD)))
+        variables = self.decoder.init(key, features, jnp.zeros((len(features["pooled"]), 1, 2), jnp.int32))
+        return {name: collection for name, collection in variables.items() if name != FROZEN}
 
     def logits(
         self,
         variables: Variables,
         inputs: Any,
-        targets: Int[Array, "batch *samples steps"],
+        targets: Int[Array, "batch captions steps"],
         key: PRNGKeyArray | None,
-    ) -> tuple[Float[Array, "steps captions vocabulary"], Variables]:
-        """With a key, in training mode. Also returns the batch statistics."""
+    ) -> tuple[Float[Array, "batch captions steps vocabulary"], Variables]:
+        """Of each target, given those before it. With a key, in training mode, with new statistics."""
         features, rngs = self.features(variables, inputs), {} if key is None else {"dropout": key}
+        previous = jnp.roll(targets, 1, axis=-1).at[..., 0].set(self.decoding.special.start)
         logits, updates = self.decoder.apply(
-            variables, features, targets, bool(rngs), rngs=rngs, mutable="batch_stats"
+            variables, features, previous, bool(rngs), rngs=rngs, mutable="batch_stats"
         )
         return logits, dict(updates)
 
@@ -52,6 +53,5 @@ class Model:
     def generate(
         self, variables: Variables, inputs: Any, key: PRNGKeyArray | None = None, samples: int = 1
     ) -> Captions:
-        return generate(
-            self.decoder, variables, self.features(variables, inputs), self.max_words, key, samples
-        )
+        features = self.features(variables, inputs)
+        return generate(self.decoder, self.decoding, variables, features, key, samples)

@@ -5,10 +5,12 @@ from typing import Any
 
 from ml_collections import ConfigDict
 
-from captioning.models.decoders.recurrent import Decoder
+from captioning.models.decoders.recurrent import Recurrent
+from captioning.models.decoding import Decoding
 from captioning.models.encoders.spec import SPECS
 from captioning.models.features import Extractor, FrozenEncoder
 from captioning.models.model import Model
+from captioning.text.tokenizer import Tokenizer
 from captioning.text.vocabulary import Vocabulary
 from common.runs.run import Run, Variables
 from common.runs.seen import SEEN_FILE, Hashes
@@ -33,17 +35,19 @@ class Saved:
         return self.frozen.params if self.frozen else self.variables["params"]["encoder"]
 
 
-def build_extractor(config: ConfigDict) -> Extractor:
-    grid = config.encoder.grid if config.model.attention == "spatial" else 0
-    return Extractor(SPECS[config.encoder.name], grid, devices.compute(config.precision))
-
-
-def build_model(config: ConfigDict, vocabulary: Vocabulary) -> Model:
-    extractor = build_extractor(config)
-    decoder = Decoder(
-        len(vocabulary), freeze_statistics=bool(config.init_from), compute=extractor.compute, **config.model
+def build_model(config: ConfigDict, tokenizer: Tokenizer) -> Model:
+    compute = devices.compute(config.precision)
+    decoder = Recurrent(
+        vocabulary_size=len(tokenizer),
+        freeze_statistics=bool(config.init_from),
+        compute=compute,
+        **config.model,
     )
-    return Model(extractor, decoder, config.data.max_words)
+    extractor = Extractor(SPECS[config.encoder.name], config.encoder.grid * decoder.needs_regions, compute)
+    decoding = Decoding(
+        tokenizer.special, config.data.max_words, config.no_repeat_ngram, devices.is_one_cpu()
+    )
+    return Model(extractor, decoder, decoding)
 
 
 def write(run: Run, vocabulary: Vocabulary, frozen: FrozenEncoder | None, seen: dict[str, Hashes]) -> None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 import numpy as np
-from jaxtyping import Bool, UInt64
+from jaxtyping import Bool, Float, UInt64
 
 from captioning.metrics import Scorer
 from captioning.text.corpus import Words, hash_captions
@@ -27,8 +27,14 @@ def caption_checks(
         "distinct": len(set(map(tuple, captions))) / len(captions),
         "copied": float(np.isin(hash_captions(captions), training).mean()),
         "cut_off": float(1 - ended.mean()),
-        "dangling": float(np.mean([words[-1] in DANGLING_WORDS for words in captions])),
+        "dangling": float(np.mean([not DANGLING_WORDS.isdisjoint(words[-1:]) for words in captions])),
     }
+
+
+def confidence_gap(confidences: Sequence[float], ciders: Float[np.ndarray, " picture"]) -> float:
+    """How far the surer half of the captions scores above the other."""
+    unsure, sure = np.array_split(ciders[np.argsort(confidences, kind="stable")], 2)
+    return float(sure.mean() - unsure.mean())
 
 
 def shuffled_cider(captions: Sequence[str], scorer: Scorer) -> float:

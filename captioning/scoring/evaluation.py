@@ -1,19 +1,21 @@
 """Captioning every picture of a split, and scoring the captions."""
 
 import json
-from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import numpy as np
-from jaxtyping import Bool, Float
+from jaxtyping import Float
 
 from captioning import metrics
 from captioning.data import inputs
-from captioning.models.features import FrozenEncoder, encoder_batch_size
+from captioning.data.feature_cache import encoder_batch_size
+from captioning.models.captions import Caption, read
+from captioning.models.decoding import Captions
+from captioning.models.features import FrozenEncoder
 from captioning.models.model import Model
 from captioning.scoring import checks
-from captioning.text.vocabulary import END, Vocabulary, join_words
+from captioning.text.tokenizer import Tokenizer
 from common.data.dataset import Split
 from common.runs import seen, uncertainty
 from common.runs.run import Metrics, Run, Variables
@@ -23,53 +25,46 @@ from common.system.progress import log
 DECODING_BATCH_SIZE = 250  # for each device
 
 
-class Written(NamedTuple):
-    words: list[list[str]]
-    ended: Bool[np.ndarray, " picture"]
-
-    @property
-    def texts(self) -> list[str]:
-        return [join_words(words) for words in self.words]
-
-
 class Assessment(NamedTuple):
     metrics: Metrics
-    captions: list[str]
+    captions: list[Caption]
     ciders: Float[np.ndarray, " picture"]
 
 
 class Evaluator:
     def __init__(
-        self, split: Split, model: Model, vocabulary: Vocabulary, frozen: FrozenEncoder | None
+        self, split: Split, model: Model, tokenizer: Tokenizer, frozen: FrozenEncoder | None
     ) -> None:
-        self.split, self.model, self.vocabulary = split, model, vocabulary
-        self._scorer = metrics.Scorer(split.column("captions"))
-        self._load = inputs.for_evaluation(split, model.extractor.spec, frozen)
+        self.split, self.model, self.tokenizer = split, model, tokenizer
+        self.scorer = metrics.Scorer(split.column("captions"))
+        self._load = inputs.for_evaluation(split, model.extractor.spec, frozen.encoding if frozen else None)
         self._batch_size = DECODING_BATCH_SIZE * jax.local_device_count() if frozen else encoder_batch_size()
 
-    def caption(self, variables: Variables) -> Written:
-        generate = partial(self.model.generate, variables)
-        tokens = map_examples(
-            lambda batch: generate(batch).tokens, self._load, len(self.split), self._batch_size
-        )
-        return Written([self.vocabulary.decode(ids) for ids in tokens], (tokens == END).any(axis=1))
+    def caption(self, variables: Variables) -> list[Caption]:
+        def generate(batch: Any) -> Captions:
+            captions = self.model.generate(variables, batch)
+            return captions._replace(attention=None)  # it is large, and not needed
 
-    def scores(self, written: Written) -> Metrics:
-        return self._scorer.score(written.texts)
+        return read(map_examples(generate, self._load, len(self.split), self._batch_size), self.tokenizer)
+
+    def scores(self, captions: list[Caption]) -> Metrics:
+        return self.scorer.score([caption.text for caption in captions])
 
     def assess(self, variables: Variables, trained_on: dict[str, seen.Hashes]) -> Assessment:
         """The scores, with the checks that tell whether to believe them."""
-        written = self.caption(variables)
-        captions, found = written.texts, self.scores(written)
-        ciders = self._scorer.image_ciders(captions)
-        if found["cider"] is None:
-            log.warning(
-                "CIDEr is undefined for a single picture: it weighs words by their rarity in the set."
-            )
+        captions = self.caption(variables)
+        texts, found = [caption.text for caption in captions], self.scores(captions)
+        ciders = self.scorer.image_ciders(texts)
+        if reason := self.scorer.why_no_cider:
+            log.warning(reason)
+            found["why_no_cider"] = reason
         else:
             found["cider_low"], found["cider_high"] = uncertainty.bootstrap_interval(ciders)
-            found["cider_shuffled"] = checks.shuffled_cider(captions, self._scorer)
-        found |= checks.caption_checks(written.words, written.ended, trained_on["captions"])
+            found["cider_shuffled"] = checks.shuffled_cider(texts, self.scorer)
+            found["confidence_gap"] = checks.confidence_gap([each.confidence for each in captions], ciders)
+        words = [self.tokenizer.scored_words(caption.ids) for caption in captions]
+        ended = np.array([not caption.cut_off for caption in captions])
+        found |= checks.caption_checks(words, ended, trained_on["captions"])
         found |= seen.count(picture_hashes(self.split), trained_on["pictures"], self.split.name)
         return Assessment(found, captions, ciders)
 
@@ -78,9 +73,11 @@ class Evaluator:
         ids = [
             int(id_) if id_.isdecimal() and id_ == str(int(id_)) else id_ for id_ in self.split.column("id")
         ]
-        ciders = [None] if assessment.metrics["cider"] is None else assessment.ciders.round(5).tolist()
+        ciders = (
+            [None] * len(ids) if assessment.metrics["cider"] is None else assessment.ciders.round(5).tolist()
+        )
         results = [
-            {"image_id": id_, "caption": caption, "cider": cider}
+            {"image_id": id_, **caption.row(), "cider": cider}
             for id_, caption, cider in zip(ids, assessment.captions, ciders, strict=True)
         ]
         # ASCII with escapes, because COCO's own tools open the file in the locale's encoding.

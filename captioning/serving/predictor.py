@@ -12,11 +12,11 @@ from PIL import Image
 
 from captioning.config import default_config
 from captioning.data import views
+from captioning.data.feature_cache import encoder_batch_size
 from captioning.models import saved
+from captioning.models.captions import Caption, read
 from captioning.models.decoding import Captions
-from captioning.models.features import encoder_batch_size
 from captioning.serving import heat_maps
-from captioning.text.vocabulary import join_words
 from common.data import images
 from common.errors import UserError
 from common.runs.run import open_run
@@ -31,26 +31,29 @@ class Prepared(NamedTuple):
 
 
 class Explanation(NamedTuple):
+    caption: Caption
     words: list[str]
-    attention: Float[np.ndarray, "words regions"]  # row by row over a square grid; no regions if not spatial
+    attention: Float[
+        np.ndarray, "words regions"
+    ]  # row by row over a square grid; no regions without heat maps
 
 
 class Captioner(Predictor[Prepared]):
-    """A row is `{"caption": text}`, and with heat maps also `{"attention": path}`."""
+    """A row is `caption`, `confidence` and `cut_off`, and with heat maps also `attention`, a path."""
 
     def __init__(
         self, workdir: str | os.PathLike[str], attention: str | os.PathLike[str] | None = None
     ) -> None:
         run = open_run(workdir, default_config())
-        self.has_heat_maps = run.config.model.attention == "spatial"
+        self._saved = saved.read(run)
+        self.has_heat_maps = self._saved.model.decoder.has_heat_maps
         if attention and not self.has_heat_maps:
             raise UserError(
-                f"{workdir} has attention={run.config.model.attention}, which weighs no regions and so has "
-                "no heat maps. Train configs/spatial_attn.py or configs/siglip.py."
+                f"The decoder of {workdir} weighs no regions, and so has no heat maps. "
+                "Train configs/spatial_attn.py or configs/siglip.py."
             )
-        self._saved = saved.read(run)
         self._heat_map_folder = Path(attention).expanduser() if attention else None
-        self.columns = ("caption", "attention") if attention else ("caption",)
+        self.columns = ("caption", *["attention"] * bool(attention), "confidence", "cut_off")
         self.batch_size, self.batches_ahead = encoder_batch_size(), batches_ahead()
 
     def prepare(self, image: images.Source) -> Prepared:
@@ -61,7 +64,7 @@ class Captioner(Predictor[Prepared]):
     def predict_prepared(self, inputs: Sequence[Prepared]) -> list[Row]:
         rows = []
         for picture, explanation in zip(inputs, self.explain(inputs), strict=True):
-            rows.append({"caption": join_words(explanation.words)})
+            rows.append(explanation.caption.row())
             if self._heat_map_folder:
                 sheet = images.encode(self.draw(picture, explanation), "JPEG", quality=90)
                 # Named by content too, so that pictures with one name never replace each other's maps.
@@ -73,16 +76,16 @@ class Captioner(Predictor[Prepared]):
         return rows
 
     def explain(self, inputs: Sequence[Prepared]) -> list[Explanation]:
-        tokens, attention = apply_padded(
-            self._generate, np.stack([np.asarray(picture.view.image) for picture in inputs])
-        )
-        captions = map(self._saved.vocabulary.decode, tokens)
-        return [
-            Explanation(words, maps[: len(words)]) for words, maps in zip(captions, attention, strict=True)
-        ]
+        written = apply_padded(self._generate, np.stack([np.asarray(each.view.image) for each in inputs]))
+        tokenizer, explanations = self._saved.vocabulary, []
+        for caption, attention in zip(read(written, tokenizer), written.attention, strict=True):
+            starts = tokenizer.word_starts(caption.ids)
+            maps = attention[[position for _, position in starts]]
+            explanations.append(Explanation(caption, [word for word, _ in starts], maps))
+        return explanations
 
     def draw(self, picture: Prepared, explanation: Explanation) -> Image.Image:
-        return heat_maps.sheet(picture.view, *explanation)
+        return heat_maps.sheet(picture.view, explanation.words, explanation.attention)
 
     def _generate(self, pixels: UInt8[np.ndarray, "batch crop crop 3"]) -> Captions:
         model, frozen = self._saved.model, self._saved.frozen

@@ -1,59 +1,69 @@
 """The training captions as token ids, and everything else that is learned from their words."""
 
 import hashlib
-from collections import Counter
+import sys
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
+from itertools import chain
 
 import numpy as np
-from jaxtyping import Float, Int, UInt64
+from jaxtyping import Bool, Float, Int, UInt64
 
-from captioning.text.vocabulary import PAD, Vocabulary, frequent_words, split_words
-from common.system.progress import log, some_of
+from captioning.text.tokenizer import Tokenizer, split_words
+from common.system.progress import log
 
 Words = Sequence[str]
+USUAL_MAX_WORDS = 20  # the report's
+HIGHEST_AUTOMATIC_MAX_WORDS = 255
 
 
 @dataclass(frozen=True)
 class Corpus:
     references: Sequence[Sequence[Words]]  # by picture
-    vocabulary: Vocabulary
-    tokens: Int[np.ndarray, "captions steps"]
+    tokenizer: Tokenizer
+    max_words: int  # in the tokenizer's tokens
+    cut: int  # how many captions were longer
+    ids: Int[np.ndarray, " tokens"]  # the captions one after another, each with its end
+    starts: Int[np.ndarray, " captions"]
+    lengths: Int[np.ndarray, " captions"]
     pictures: Int[np.ndarray, " captions"]
 
-    @property
-    def lengths(self) -> Int[np.ndarray, " captions"]:
-        return (self.tokens != PAD).sum(axis=1)
+    def padded(
+        self, captions: Int[np.ndarray, "*batch"], steps: int
+    ) -> tuple[Int[np.ndarray, "*batch steps"], Bool[np.ndarray, "*batch steps"]]:
+        """The tokens, and a mask of those that are not padding."""
+        mask = np.arange(steps) < self.lengths[captions, None]
+        return self.ids.take(self.starts[captions, None] + np.arange(steps), mode="clip") * mask, mask
 
     def log_frequencies(self) -> Float[np.ndarray, " vocabulary"]:
-        counts = np.bincount(self.tokens[self.tokens != PAD], minlength=len(self.vocabulary)) + 1
+        counts = np.bincount(self.ids, minlength=len(self.tokenizer)) + 1
         return np.log(counts / counts.sum()).astype(np.float32)
 
     def caption_hashes(self) -> UInt64[np.ndarray, " captions"]:
         return hash_captions(words for captions in self.references for words in captions)
 
 
-def build(captions: Sequence[Sequence[str]], min_count: int, max_words: int, known: Words = ()) -> Corpus:
-    """`known` words, from an earlier run, keep their ids."""
-    shared: dict[str, str] = {}  # one object for each word: COCO has six million tokens
-    references = [
-        [tuple(shared.setdefault(word, word) for word in split_words(caption)) for caption in picture]
-        for picture in captions
-    ]
-    sentences = [words for picture in references for words in picture]
-    counts = Counter(word for words in sentences for word in words)
-    vocabulary = Vocabulary([*known, *frequent_words(counts, min_count)])
-    if known:
-        added, rare = vocabulary.words[len(known) :], sorted(set(counts) - set(vocabulary.words))
-        log.info("New words: %s", some_of(added, 10) or "none")
-        if rare:
-            log.info("Too rare for config.data.min_count: %s", some_of(rare, 10))
-    tokens = np.full((len(sentences), max_words + 1), PAD, np.int32)
-    for row, words in zip(tokens, sentences, strict=True):
-        ids = vocabulary.encode(words, max_words)
-        row[: len(ids)] = ids
-    pictures = np.repeat(np.arange(len(references)), [len(picture) for picture in references])
-    return Corpus(references, vocabulary, tokens, pictures)
+def build(
+    captions: Sequence[Sequence[str]], tokenizer: Tokenizer, max_words: int, at_least: int = USUAL_MAX_WORDS
+) -> Corpus:
+    """`captions` are by picture. With no `max_words`, the limit follows them upwards from `at_least`."""
+    # One object for each word: COCO has six million tokens.
+    references = [[tuple(map(sys.intern, split_words(text))) for text in picture] for picture in captions]
+    encoded = [tokenizer.encode(text) for picture in captions for text in picture]
+    longest = max(map(len, encoded))
+    max_words = max_words or max(min(longest, HIGHEST_AUTOMATIC_MAX_WORDS), at_least)
+    if cut := sum(len(ids) > max_words for ids in encoded):
+        message = "%d of %d training captions are cut at %d words. --config.data.max_words=%d keeps them all."
+        log.info(message, cut, len(encoded), max_words, longest)
+    for ids in encoded:
+        # A caption that is cut short gets no end token: the sentence does not end there.
+        ids[max_words:] = [] if len(ids) > max_words else [tokenizer.special.end]
+    lengths = np.array(list(map(len, encoded)))
+    pictures = np.repeat(np.arange(len(captions)), list(map(len, captions)))
+    joined = np.fromiter(chain.from_iterable(encoded), np.int32)
+    return Corpus(
+        references, tokenizer, max_words, cut, joined, lengths.cumsum() - lengths, lengths, pictures
+    )
 
 
 def hash_captions(captions: Iterable[Words]) -> UInt64[np.ndarray, " captions"]:

@@ -5,6 +5,7 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from ml_collections import ConfigDict
 
 from captioning.text.vocabulary import FIRST_WORD
@@ -43,10 +44,10 @@ def inherit(fresh: Variables, parent: Variables) -> Variables:
         if new.shape == old.shape:
             return old
         # A new word is as likely as it is frequent in the new captions, and is otherwise an average word.
-        added = new[len(old) :]
-        return jnp.concatenate(
-            [old, added if new.ndim == 1 else old[FIRST_WORD:].mean(0)[None] + 0.1 * added]
-        )
+        axis = int(np.argmax(np.subtract(new.shape, old.shape)))
+        old, added = jnp.moveaxis(old, axis, 0), jnp.moveaxis(new, axis, 0)[old.shape[axis] :]
+        rows = added if new.ndim == 1 else old[FIRST_WORD:].mean(0)[None] + 0.1 * added
+        return jnp.moveaxis(jnp.concatenate([old, rows]), 0, axis)
 
     decoder = {name: value for name, value in parent["params"].items() if name != "encoder"}
     return jax.tree.map(grow, fresh, {**parent, "params": decoder})

@@ -18,6 +18,7 @@ from common.data.batches import Batch, Plan
 from common.data.dataset import Dataset
 from common.runs.run import Metrics, Variables
 from common.system import devices
+from common.system.progress import log
 from common.training import optimizers
 from common.training.loop import Job, Phase
 
@@ -36,12 +37,14 @@ def build_job(
 ) -> Job:
     """`encoder_params` is None for an encoder that starts at random."""
     extractor, second, is_new = model.extractor, config.self_critical, encoder_params is None
-    plan = Plan(len(corpus.tokens), config.batch_size, config.seed, corpus.lengths, config.data.buckets)
+    lengths = cross_entropy.example_lengths(corpus, config.data.captions_per_picture)
+    plan = Plan(len(lengths), config.batch_size, config.seed, lengths, config.data.buckets)
     picture_plan = Plan(len(data["train"]), second.batch_size, config.seed) if second.epochs else None
-    if frozen:
-        inputs.fill_cache(data, frozen, config.encoder)
-    train_inputs = inputs.for_training(data["train"], extractor.spec, frozen, config.encoder)
-    validation = evaluation.Evaluator(data["validation"], model, corpus.vocabulary, frozen)
+    encoding = frozen.encoding if frozen else None
+    if encoding:
+        inputs.fill_cache(data, encoding, config.encoder)
+    train_inputs = inputs.for_training(data["train"], extractor.spec, encoding, config.encoder)
+    validation = evaluation.Evaluator(data["validation"], model, corpus.tokenizer, frozen)
     encode = _encoding_step(frozen) if frozen and not config.encoder.cache else None
 
     def phase(plan: Plan, epochs: float, optimizer: ConfigDict, **parts: Any) -> Phase:
@@ -61,7 +64,7 @@ def build_job(
             config.optimizer,
             name="cross-entropy",
             loss=cross_entropy.loss(model, config.label_smoothing),
-            load=cross_entropy.loader(corpus, plan, train_inputs),
+            load=cross_entropy.loader(corpus, plan, train_inputs, config.data.captions_per_picture),
             prepare=encode,
         )
     ]
@@ -86,8 +89,8 @@ def build_job(
         pixels = extractor.blank_pixels()
         encoder = extractor.spec.module().init(encoder_key, pixels)["params"] if is_new else encoder_params
         variables = model.initialize_decoder(decoder_key, jax.eval_shape(extractor, encoder, pixels))
-        # Starting from the words' frequencies saves the steps that would go into learning them.
-        variables["params"]["word_bias"] += corpus.log_frequencies()
+        if "word_bias" in variables["params"]:  # which saves the steps that would go into learning them
+            variables["params"]["word_bias"] += corpus.log_frequencies()
         if is_new:
             variables["params"]["encoder"] = encoder
         return variables
@@ -102,7 +105,9 @@ def build_job(
     def validate(variables: Variables) -> Metrics:
         return validation.scores(validation.caption(variables))
 
-    return Job(initialize, phases, validate, select_by="cider", graft=graft)
+    if reason := validation.scorer.why_no_cider:
+        log.warning("%s ROUGE-L will choose the model to keep.", reason)
+    return Job(initialize, phases, validate, select_by="rouge_l" if reason else "cider", graft=graft)
 
 
 def _optimizer(settings: ConfigDict, steps: int, config: ConfigDict) -> optax.GradientTransformation:

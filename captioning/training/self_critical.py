@@ -9,15 +9,14 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from captioning.data.inputs import Draws, Rows
 from captioning.metrics.cider import CiderD
 from captioning.models.decoding import allowed
 from captioning.models.model import Model
 from captioning.text.corpus import Corpus
-from captioning.text.vocabulary import END, PAD
-from captioning.training.cross_entropy import token_surprise
+from captioning.training.cross_entropy import token_surprise, trimmed_length
 from common.data.batches import Batch, Plan
 from common.runs.run import Variables
 from common.system import devices
@@ -30,18 +29,22 @@ class Reward:
     """CIDEr-D on the training references. The end counts as a word, or captions would end on "with a"."""
 
     def __init__(self, corpus: Corpus) -> None:
-        self._vocabulary = corpus.vocabulary
+        self._tokenizer = corpus.tokenizer
         self._cider = CiderD([[(*words, END_MARK) for words in picture] for picture in corpus.references])
 
     def __call__(
-        self, pictures: Rows, tokens: Int[np.ndarray, "batch samples steps"]
+        self,
+        pictures: Rows,
+        tokens: Int[np.ndarray, "batch samples steps"],
+        mask: Bool[np.ndarray, "batch samples steps"],
     ) -> Float[np.ndarray, "batch samples"]:
-        captions = [
-            self._vocabulary.decode(ids) + [END_MARK] * (END in ids)
-            for ids in tokens.reshape(-1, tokens.shape[-1])
-        ]
+        captions = [self._words(tokens[index][mask[index]].tolist()) for index in np.ndindex(mask.shape[:2])]
         scores = self._cider.scores(pictures.repeat(tokens.shape[1]), captions)
         return scores.reshape(tokens.shape[:2]).astype(np.float32)
+
+    def _words(self, ids: list[int]) -> list[str]:
+        ended = ids[-1] == self._tokenizer.special.end
+        return self._tokenizer.scored_words(ids[: len(ids) - ended]) + [END_MARK] * ended
 
 
 def loader(plan: Plan, inputs: Callable[[Rows, Draws], Any]) -> Callable[[int], Batch]:
@@ -59,10 +62,14 @@ def sampler(
 
     def sample(variables: Variables, batch: Batch, step: int) -> Batch:
         key = jax.random.fold_in(jax.random.key(plan.seed), step)
-        tokens = devices.from_global_batch(model.generate(variables, batch["inputs"], key, samples).tokens)
-        tokens = tokens.reshape(-1, samples, tokens.shape[-1])
-        rewards = reward(devices.host_share(plan.rows(step)), tokens)
-        return batch | devices.to_global_batch({"tokens": tokens, "rewards": rewards})
+        drawn = model.generate(variables, batch["inputs"], key, samples)
+        steps = trimmed_length(int(drawn.mask.sum(1).max()))
+        tokens, mask = (
+            devices.from_global_batch(array).reshape(-1, samples, array.shape[1])[..., :steps]
+            for array in (drawn.tokens, drawn.mask)
+        )
+        rewards = reward(devices.host_share(plan.rows(step)), tokens, mask)
+        return batch | devices.to_global_batch({"tokens": tokens, "mask": mask, "rewards": rewards})
 
     return sample
 
@@ -70,14 +77,13 @@ def sampler(
 def loss(model: Model) -> Loss:
     def policy_gradient(variables: Variables, batch: Batch, _: PRNGKeyArray) -> tuple[Float[Array, ""], Aux]:
         # No dropout: the gradient must be that of the distribution which the captions were drawn from.
-        logits, _updates = model.logits(variables, batch["inputs"], batch["tokens"], None)
-        targets = batch["tokens"].reshape(-1, len(logits)).T
-        real = targets != PAD
-        surprise, _normalizer = token_surprise(allowed(logits, jnp.arange(len(logits))), targets)
-        rewards = batch["rewards"]
+        tokens, mask, rewards = batch["tokens"], batch["mask"], batch["rewards"]
+        logits, _updates = model.logits(variables, batch["inputs"], tokens, None)
+        logits = allowed(logits, jnp.arange(tokens.shape[-1]), model.decoding.special)
+        surprise, _normalizer = token_surprise(logits, tokens)
         samples = rewards.shape[1]
         advantages = (rewards - rewards.mean(1, keepdims=True)) * samples / (samples - 1)
-        value = (jnp.where(real, surprise, 0) * advantages.reshape(1, -1)).sum() / real.sum()
+        value = (surprise.sum(-1, where=mask) * advantages).sum() / mask.sum()
         return value, Aux({"reward": rewards.mean()}, {})
 
     return policy_gradient

@@ -14,14 +14,16 @@ HEAT_MAPS_SHOWN = 2
 
 def sections(split: Split, assessment: Assessment, captioner: Captioner | None) -> list[Section]:
     """With a captioner, also its heat maps."""
+    has_cider = assessment.metrics["cider"] is not None
 
     def gallery(title: str, rows: np.ndarray) -> Gallery:
         items = [
             (
                 images.load(record["image"], at_least=400).image,
                 [
-                    assessment.captions[row],
-                    f"CIDEr {assessment.ciders[row]:.2f}. Reference: {record['captions'][0]}",
+                    assessment.captions[row].text,
+                    f"CIDEr {assessment.ciders[row]:.2f}. " * has_cider
+                    + f"Reference: {record['captions'][0]}",
                 ],
             )
             for row in rows
@@ -30,10 +32,9 @@ def sections(split: Split, assessment: Assessment, captioner: Captioner | None) 
         return Gallery(f"{title} ({split.name})", items, width=220)
 
     sample = np.random.default_rng(0).permutation(len(split))[:SHOWN]
-    found: list[Section] = [
-        gallery("Captions chosen at random", sample),
-        gallery("The worst captions", np.argsort(assessment.ciders, kind="stable")[:SHOWN]),
-    ]
+    found: list[Section] = [gallery("Captions chosen at random", sample)]
+    if has_cider:
+        found.append(gallery("The worst captions", np.argsort(assessment.ciders, kind="stable")[:SHOWN]))
     if captioner:
         pictures = [captioner.prepare(split[row]["image"]) for row in sample[:HEAT_MAPS_SHOWN]]
         sheets = map(captioner.draw, pictures, captioner.explain(pictures))

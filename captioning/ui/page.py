@@ -5,7 +5,6 @@ from PIL import Image
 
 from captioning.serving import heat_maps
 from captioning.serving.predictor import Captioner
-from captioning.text.vocabulary import join_words
 from common.serving import web
 
 TITLE = "Caption a photo"
@@ -17,9 +16,9 @@ def lay_out(captioner: Captioner) -> None:
             return "", []
         with web.shown_errors():
             picture = captioner.prepare(path)
-        ((words, attention),) = captioner.explain([picture])
+        ((written, words, attention),) = captioner.explain([picture])
         tiles = heat_maps.tiles(picture.view, attention) if captioner.has_heat_maps else []
-        return join_words(words), list(zip(tiles, words, strict=False))
+        return written.text, list(zip(tiles, words, strict=False))
 
     with gr.Row():
         photo = web.upload()

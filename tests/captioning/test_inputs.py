@@ -10,6 +10,7 @@ from captioning.data import inputs, photos
 from captioning.models.encoders.spec import SPECS
 from captioning.models.features import Extractor, FrozenEncoder
 from common.data import dataset, images
+from common.nn.compute import PLAIN
 
 SPEC = replace(SPECS["tiny"], resize=12, crop=8)
 ROWS = np.arange(64)
@@ -34,8 +35,8 @@ def split():
 def loader(split, **settings):
     config = default_config()
     config.encoder.update(settings)
-    frozen = FrozenEncoder(Corners(SPEC, 0, np.float32), {}, "corners")
-    return inputs.for_training(split, SPEC, frozen, config.encoder)
+    frozen = FrozenEncoder(Corners(SPEC, 0, PLAIN), {}, "corners")
+    return inputs.for_training(split, SPEC, frozen.encoding, config.encoder)
 
 
 def flips(corners):

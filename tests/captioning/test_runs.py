@@ -80,7 +80,7 @@ def test_attention_falls_on_the_object_that_is_named(demo_run):
     new = [scenes.scene("new", index) for index in range(64)]
     y, x = (np.mgrid[:6, :6].reshape(2, -1) + 0.5) / 6
     explanations = captioner.explain([captioner.prepare(scenes.draw(scene)) for scene in new])
-    for scene, (words, attention) in zip(new, explanations, strict=True):
+    for scene, (_, words, attention) in zip(new, explanations, strict=True):
         for thing, position in zip(scene.things, (1, len(words) - 2), strict=True):
             on_thing = np.hypot(x - thing.x, y - thing.y) < thing.radius + 1 / 12
             shares.append(attention[position : position + 2, on_thing].sum(1).mean())
@@ -99,7 +99,10 @@ def test_fine_tuning_learns_a_new_word_in_two_phases(tuned_run, demo_run):
 def test_a_photo_gets_one_caption_alone_in_a_batch_and_in_evaluation(tuned_run, photos):
     results = read_json(tuned_run / "captions/test.json")
     paths = [photos / "Flicker8k_Dataset" / result["image_id"] for result in results]
-    expected = [{"caption": result["caption"]} for result in results]
+    expected = [
+        pytest.approx({key: result[key] for key in ("caption", "confidence", "cut_off")}, abs=1e-3)
+        for result in results
+    ]
     captioner = captioning.load(tuned_run)
     assert captioner.predict(paths) == expected
     assert [captioner.predict([path])[0] for path in paths] == expected
@@ -162,7 +165,7 @@ def test_the_feature_cache_continues_and_is_keyed_by_what_affects_it(
     monkeypatch.setattr(feature_cache, "CHUNK", 16)
     frozen = saved.read(open_run(tuned_run, default_config())).frozen
     data = sources.prepare(str(photos), default_config().data)
-    plain, rows = CachedView(frozen, data["train"]), np.arange(40)
+    plain, rows = CachedView(frozen.encoding, data["train"]), np.arange(40)
     feature_cache.fill([plain])
     (plain.folder / "grid6-00001.float16").unlink()
     untouched = (plain.folder / "grid6-00002.float16").stat().st_ino
@@ -176,8 +179,8 @@ def test_the_feature_cache_continues_and_is_keyed_by_what_affects_it(
         np.testing.assert_allclose(cached[name], expected, rtol=2**-10, atol=1e-5)  # one step of float16
 
     retrained = type(frozen)(frozen.extractor, frozen.params, "other weights")
-    others = [CachedView(frozen, data["train"], view) for view in ((0, 0), (0, 1), (1, 0))]
-    others += [CachedView(retrained, data["train"]), CachedView(frozen, data["test"])]
+    others = [CachedView(frozen.encoding, data["train"], view) for view in ((0, 0), (0, 1), (1, 0))]
+    others += [CachedView(retrained.encoding, data["train"]), CachedView(frozen.encoding, data["test"])]
     assert len({view.folder for view in [plain, *others]}) == 6
 
 

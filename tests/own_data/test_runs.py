@@ -50,7 +50,7 @@ def test_twenty_photos_train_a_captioner_in_chinese_that_keeps_text_as_text(
     with caplog.at_level(logging.INFO):
         results = captioning_task.train(config, tmp_path / "run")
     assert "so the batch size is 8" in caplog.text
-    assert captioning.load(tmp_path / "run").predict(tmp_path / album[0][0]) == [{"caption": caption}]
+    assert captioning.load(tmp_path / "run").predict(tmp_path / album[0][0])[0]["caption"] == caption
     assert results["test"]["bleu4"] > 0.99 and results["test"]["images_trained_on"] == 0
     page = (tmp_path / "run/report.html").read_text()
     assert "&lt;b&gt;gone" in page and "<b>" not in page and "<img src=x" not in page

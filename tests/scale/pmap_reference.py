@@ -9,9 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 
-from captioning.models.decoders.recurrent import Decoder
+from captioning.models.decoders.recurrent import Recurrent
+from captioning.models.decoding import Decoding
 from captioning.models.model import Model
-from captioning.text.vocabulary import PAD
+from captioning.text.vocabulary import Vocabulary
 from captioning.training import cross_entropy
 from common.nn import layers
 from common.system import devices
@@ -71,8 +72,9 @@ def main():
     pictures, labels = RANDOM.integers(256, size=(8, 50, 50), dtype=np.uint8), RANDOM.integers(5, size=(8, 6))
     rows = RANDOM.normal(size=(8, 3)).astype(np.float32)
     mlp, heads = Mlp(5, (6,), jnp.float32), SixHeads(dropout=0.0)
-    model = Model(None, Decoder(12, embedding=4, hidden=6, freeze_statistics=True), 5)
-    tokens = np.where(np.arange(6) <= np.arange(8)[:, None], labels + 4, PAD)  # the devices' counts differ
+    decoder = Recurrent(vocabulary_size=12, embedding=4, hidden=6, freeze_statistics=True)
+    model = Model(None, decoder, Decoding(Vocabulary.special, 5))
+    mask = np.arange(6) <= np.arange(8)[:, None, None]  # the devices' counts differ
     errors = {
         "batch norm": error(
             lambda key: Normed(layers.BatchNorm).init(key, rows),
@@ -82,9 +84,9 @@ def main():
         ),
         "captioning": error(
             lambda key: model.initialize_decoder(key, {"pooled": rows}),
-            {"inputs": {"pooled": rows}, "tokens": tokens},
+            {"inputs": {"pooled": rows}, "tokens": labels[:, None] + 4, "mask": mask},
             cross_entropy.loss(model, 0.1),
-            weigh=lambda shard: (shard["tokens"] != PAD).sum(),
+            weigh=lambda shard: shard["mask"].sum(),
         ),
         "svhn": error(
             lambda key: heads.init(key, pictures),

@@ -17,19 +17,20 @@ class CellState(NamedTuple):
 
 
 def lstm(
-    state: CellState, drive: Float[Array, "batch gates"], echo: Float[Array, "batch gates"]
+    state: CellState, from_input: Float[Array, "batch gates"], from_hidden: Float[Array, "batch gates"]
 ) -> CellState:
-    """`drive` is the projection of the input, and `echo` that of the hidden state."""
-    admit, keep, candidate, emit = jnp.split(drive + echo, 4, axis=-1)
+    admit, keep, candidate, emit = jnp.split(from_input + from_hidden, 4, axis=-1)
     memory = sigmoid(keep) * state.memory + sigmoid(admit) * jnp.tanh(candidate)
     return CellState(sigmoid(emit) * jnp.tanh(memory), memory)
 
 
-def gru(state: CellState, drive: Float[Array, "batch gates"], echo: Float[Array, "batch gates"]) -> CellState:
-    drive_reset, drive_keep, drive_candidate = jnp.split(drive, 3, axis=-1)
-    echo_reset, echo_keep, echo_candidate = jnp.split(echo, 3, axis=-1)
-    candidate = jnp.tanh(drive_candidate + sigmoid(drive_reset + echo_reset) * echo_candidate)
-    keep = sigmoid(drive_keep + echo_keep)
+def gru(
+    state: CellState, from_input: Float[Array, "batch gates"], from_hidden: Float[Array, "batch gates"]
+) -> CellState:
+    input_reset, input_keep, input_candidate = jnp.split(from_input, 3, axis=-1)
+    hidden_reset, hidden_keep, hidden_candidate = jnp.split(from_hidden, 3, axis=-1)
+    candidate = jnp.tanh(input_candidate + sigmoid(input_reset + hidden_reset) * hidden_candidate)
+    keep = sigmoid(input_keep + hidden_keep)
     return state._replace(hidden=keep * state.hidden + (1 - keep) * candidate)
 
 

@@ -1,20 +1,20 @@
 """The recurrent decoder. `step` serves both teacher forcing and generation.
 
-Whatever does not depend on the recurrent state is in `read` and `logits`, which take one position or all
+Whatever does not depend on the recurrent state is in `read` and `mix`, which take one position or all
 of them at once, so that training does that work in a few large products outside the scan.
 """
 
 from typing import Any, NamedTuple
 
 import flax.linen as nn
-import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int
 
+from captioning.models.decoders.base import Cache, Decoder, Prediction, repeat
 from captioning.models.decoders.cells import CELLS, CellState
+from captioning.models.decoders.layers import Linear, PromptBatchNorm
 from captioning.models.features import Features
-from captioning.text.vocabulary import START
-from common.nn.compute import PLAIN, Compute
+from common.nn.compute import Compute
 from common.nn.layers import Dropout
 from common.nn.products import product
 
@@ -27,7 +27,7 @@ class Memory(NamedTuple):
     """What the decoder keeps of a picture."""
 
     image: Float[Array, "batch embedding"]
-    drive: Float[Array, "batch gates"] | None = None  # the image's part of every step's input
+    gates: Float[Array, "batch gates"] | None = None  # the image's part of every step's input
     channels: Float[Array, "batch width"] | None = None
     regions: Float[Array, "batch regions embedding"] | None = None
     keys: Float[Array, "batch regions attention"] | None = None
@@ -46,22 +46,6 @@ class Output(NamedTuple):
     attention: Float[Array, "*steps batch regions"] | None = None
 
 
-class Linear(nn.Module):
-    """A dense layer that multiplies in `dtype` and accumulates in float32."""
-
-    features: int
-    compute: Compute
-    use_bias: bool = True
-
-    @nn.compact
-    def __call__(self, inputs: Float[Array, "*batch width"]) -> Float[Array, "*batch features"]:
-        kernel = self.param("kernel", nn.initializers.lecun_normal(), (inputs.shape[-1], self.features))
-        outputs = product(inputs, kernel, self.compute)
-        return (
-            outputs + self.param("bias", nn.initializers.zeros, self.features) if self.use_bias else outputs
-        )
-
-
 class Query(nn.Module):
     """Projects to one number for each channel of the features, or for each component of a region's key."""
 
@@ -74,20 +58,7 @@ class Query(nn.Module):
         return Linear(width, self.compute, self.use_bias)(inputs)
 
 
-class PromptBatchNorm(nn.Module):
-    """Batch norm whose running statistics are a plain mean at first, so that they never lag a short run."""
-
-    @nn.compact
-    def __call__(self, inputs: Float[Array, "*batch width"], update: bool) -> Float[Array, "*batch width"]:
-        count = self.variable("batch_stats", "count", jnp.zeros, ())
-        momentum: Any = jnp.minimum(count.value / (count.value + 1), 0.95)
-        if update and not self.is_initializing():
-            count.value += 1
-        return nn.BatchNorm(use_running_average=not update, momentum=momentum)(inputs)
-
-
-class Decoder(nn.Module):
-    vocabulary_size: int
+class Recurrent(Decoder):
     cell: str = "lstm"
     attention: str = "none"
     image: str = "first_input"
@@ -95,8 +66,14 @@ class Decoder(nn.Module):
     hidden: int = 512
     dropout: float = 0.0
     tie_embeddings: bool = False
-    freeze_statistics: bool = False  # for fine-tuning, where a few similar pictures would skew them
-    compute: Compute = PLAIN
+
+    @property
+    def needs_regions(self) -> bool:
+        return self.attention == "spatial"
+
+    @property
+    def has_heat_maps(self) -> bool:
+        return self.needs_regions
 
     @property
     def mixes_output(self) -> bool:
@@ -129,20 +106,27 @@ class Decoder(nn.Module):
             self.region_score = self.param("region_score", nn.initializers.normal(0.1), ATTENTION_WIDTH)
 
     def __call__(
-        self, features: Features, targets: Int[Array, "batch *samples steps"], train: bool = False
-    ) -> Float[Array, "steps captions vocabulary"]:
-        """Teacher forcing: the logits of each target, given the targets before it."""
-        memory, state = self.start(features, train)
-        if targets.ndim == 3:
-            memory, state = repeat((memory, state), targets.shape[1])
-        previous = jnp.roll(targets.reshape(-1, targets.shape[-1]).T, 1, axis=0).at[0].set(START)
-        readings = self.read(memory, previous, train)
+        self, features: Features, tokens: Int[Array, "batch captions steps"], train: bool = False
+    ) -> Float[Array, "batch captions steps vocabulary"]:
+        memory, state = repeat(self.start(features, train), tokens.shape[1])
+        readings = self.read(memory, tokens.reshape(-1, tokens.shape[-1]).T, train)
         scan = nn.scan(
             lambda decoder, state, reading: decoder.step(memory, state, reading),
             variable_broadcast="params",
             split_rngs={"params": False},
         )
-        return self.logits(memory, scan(self, state, readings)[1], train)
+        mixed = self.mix(memory, scan(self, state, readings)[1], train)
+        return self.logits(mixed.swapaxes(0, 1).reshape(*tokens.shape, -1))
+
+    def prefill(self, features: Features, steps: int) -> Cache:
+        return self.start(features)
+
+    def extend(
+        self, cache: Cache, tokens: Int[Array, " batch"], position: Int[Array, ""]
+    ) -> tuple[Cache, Prediction]:
+        memory, state = cache
+        state, output = self.step(memory, state, self.read(memory, tokens))
+        return (memory, state), Prediction(self.logits(self.mix(memory, output)), output.attention)
 
     @nn.compact
     def start(self, features: Features, train: bool = False) -> tuple[Memory, CellState]:
@@ -153,8 +137,8 @@ class Decoder(nn.Module):
         normalize = PromptBatchNorm(name="image_norm")
         if self.image == "first_input":
             memory = Memory(normalize(project(pooled), update))
-            drive = self.input_gates(memory.image)
-            state = CELLS[self.cell].update(state, drive, jnp.zeros_like(drive))
+            gates = self.input_gates(memory.image)
+            state = CELLS[self.cell].update(state, gates, jnp.zeros_like(gates))
         else:
             image = project(self.drop(normalize(pooled, update), train))
             memory = Memory(image, self.image_gates(self.drop(image, train)))
@@ -177,36 +161,30 @@ class Decoder(nn.Module):
         return Reading(self.input_gates(embedded), query)
 
     def step(self, memory: Memory, state: CellState, reading: Reading) -> tuple[CellState, Output]:
-        drive, context, weights = reading.input, None, None
+        gates, context, weights = reading.input, None, None
         if reading.query is not None:
             query = reading.query + self.hidden_query(state.hidden, memory)
         if memory.channels is not None:
             # The report's a = softmax(W [e; h]) and input W' [e; a * f], with W and W' split by their inputs.
-            drive = self.input_gates(drive + self.channel_mix(nn.softmax(query) * memory.channels))
+            gates = self.input_gates(gates + self.channel_mix(nn.softmax(query) * memory.channels))
         elif memory.keys is not None and memory.regions is not None:
             weights = nn.softmax((jnp.tanh(query[:, None] + memory.keys) * self.region_score).sum(-1))
             context = jnp.einsum("br,bre->be", weights, memory.regions)
-            drive += self.context_gates(context)
-        if memory.drive is not None:
-            drive += memory.drive
-        state = CELLS[self.cell].update(state, drive, self.hidden_gates(state.hidden))
+            gates += self.context_gates(context)
+        if memory.gates is not None:
+            gates += memory.gates
+        state = CELLS[self.cell].update(state, gates, self.hidden_gates(state.hidden))
         return state, Output(state.hidden, context, weights)
 
-    def logits(
-        self, memory: Memory, output: Output, train: bool = False
-    ) -> Float[Array, "*steps batch vocabulary"]:
+    def mix(self, memory: Memory, output: Output, train: bool = False) -> Float[Array, "*steps batch width"]:
         x = output.hidden
         if output.context is not None:
             x = jnp.concatenate([x, output.context], axis=-1)
         x = self.drop(x, train)
         if self.mixes_output:
             x = self.output_mix(x)
-        if self.image == "every_step":
-            x += memory.image
+        return x + memory.image if self.image == "every_step" else x
+
+    def logits(self, x: Float[Array, "*batch width"]) -> Float[Array, "*batch vocabulary"]:
         table = self.words if self.tie_embeddings else self.output_words
         return product(x, table.embedding.T, self.compute) + self.word_bias
-
-
-def repeat(tree: Any, times: int) -> Any:
-    """Each row `times` over, for several captions of one picture."""
-    return jax.tree.map(lambda array: jnp.repeat(array, times, axis=0), tree)
