@@ -16,6 +16,9 @@ BANDS = 8
 # Rounding errors that one entry of the Gram matrix may have gathered; see `factorise`.
 RANK_CUTOFF = 32
 
+# The eigenvectors, the rising eigenvalues, and the error that the decomposition may have put into those.
+Eigen = tuple[Float[Array, "width width"], Float[Array, " width"], Float[Array, ""]]
+
 
 class Moments(NamedTuple):
     """All that ridge regression needs to know of a set of rows. The products are of centred columns."""
@@ -85,23 +88,40 @@ def merge(first: Moments, second: Moments) -> Moments:
 
 
 def factorise(sums: Moments) -> Factors:
-    """Diagonalises the Gram matrix G in float64 and marks its null space.
+    """Diagonalises the Gram matrix G and marks its null space.
 
     Each entry of G is exact to within rounding of its own size, so a direction v counts as null when its
     eigenvalue is below `RANK_CUTOFF * eps * sum(v_i^2 G_ii)`. The usual cutoff, a share of the
     largest eigenvalue, would in float32 also discard the pixels that few pictures touch. It applies here
-    only at float64's precision, for the rounding of the decomposition itself.
+    only for the rounding of the decomposition itself.
     """
-    dtype = sums.gram.dtype
-    with jax.enable_x64(True):
-        vectors, values = jax.lax.linalg.eigh(sums.gram.astype(jnp.float64), symmetrize_input=False)
-        vectors, values = vectors.astype(dtype), values.astype(dtype)
-    cutoff = (
-        RANK_CUTOFF * jnp.finfo(dtype).eps * matmul(jnp.abs(jnp.diag(sums.gram)), vectors**2)
-        + len(values) * float(jnp.finfo(jnp.float64).eps) * values[-1]
+    vectors, values, rounding = jax.lax.platform_dependent(
+        sums.gram, cpu=_diagonalise_in_float64, default=_diagonalise_twice
     )
-    values = jnp.where(values <= cutoff, jnp.inf, values)
+    entry_rounding = RANK_CUTOFF * jnp.finfo(values.dtype).eps * jnp.abs(jnp.diag(sums.gram))
+    values = jnp.where(values <= matmul(entry_rounding, vectors**2) + rounding, jnp.inf, values)
     return Factors(values, vectors, matmul(vectors.T, sums.cross), sums.feature_mean, sums.target_mean)
+
+
+def _diagonalise_in_float64(gram: Float[Array, "width width"]) -> Eigen:
+    with jax.enable_x64(True):
+        vectors, values = jax.lax.linalg.eigh(gram.astype(jnp.float64), symmetrize_input=False)
+        vectors, values = vectors.astype(gram.dtype), values.astype(gram.dtype)
+    return vectors, values, len(values) * float(jnp.finfo(jnp.float64).eps) * values[-1]
+
+
+def _diagonalise_twice(gram: Float[Array, "width width"]) -> Eigen:
+    """Accelerators may lack float64, so the small eigenvalues are found again, without the large ones."""
+    gram, eps = jnp.tril(gram) + jnp.tril(gram, -1).T, jnp.finfo(gram.dtype).eps
+    vectors, values = jax.lax.linalg.eigh(gram)
+    limit = eps**0.5 * values[-1]
+    large = values > limit
+    rotated = matmul(vectors.T, matmul(gram, vectors))
+    # What stands in for the large ones still sorts last, and so keeps their places.
+    small = jnp.where(large[:, None] | large[None], jnp.diag(2 * limit * large), rotated)
+    turn, finer = jax.lax.linalg.eigh(small)
+    vectors = jnp.where(large[None], vectors, matmul(vectors, turn))
+    return vectors, jnp.where(large, values, finer), RANK_CUTOFF * eps * limit
 
 
 def solve(factors: Factors, penalty: Float[ArrayLike, "*path"]) -> Linear:

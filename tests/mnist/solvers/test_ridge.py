@@ -70,3 +70,25 @@ def test_mnist_scores_match_a_float64_solve(real_mnist):
     scores = ridge.fit(train, signs(labels, 10), 1.0).scores(test)
     assert_allclose(scores, reference(train, signs(labels, 10), 1).predict(test), atol=1e-3)
     assert np.mean(scores.argmax(1) == test_labels) >= 0.86
+
+
+@pytest.fixture
+def fit_without_float64(monkeypatch):
+    monkeypatch.setattr(ridge, "_diagonalise_in_float64", ridge._diagonalise_twice)
+    return jax.jit(lambda *problem: ridge.fit.__wrapped__(*problem))
+
+
+def test_the_decomposition_without_float64_matches_scikit_learn(random_problem, fit_without_float64):
+    features, labels = random_problem(0, 900, 300)
+    path = fit_without_float64(features, signs(labels), LAMBDAS)
+    for penalty, scores in zip(LAMBDAS, path.scores(features), strict=True):
+        expected = reference(features, signs(labels), penalty).predict(features)
+        assert_allclose(scores, expected, atol=2e-3 * np.abs(expected).max())
+
+
+@pytest.mark.parametrize("platforms", [["tpu"], ["cuda"], ["cuda", "tpu"], ["cpu"]])
+def test_a_wide_problem_lowers_everywhere_and_needs_float64_only_on_a_cpu(platforms):
+    """Above 256 columns, a TPU's `eigh` is traced while lowering, where float64 is off."""
+    problem = np.zeros((8, 300), "f4"), np.zeros((8, 3), "f4"), LAMBDAS
+    module = jax.export.export(ridge.fit, platforms=platforms)(*problem).mlir_module()
+    assert ("300x300xf64" in module) == (platforms == ["cpu"])
