@@ -61,7 +61,7 @@ class PooledConv(nn.Module):
         placed = [jnp.pad(kernel, ((i, 1 - i), (j, 1 - j), (0, 0))) for i, j in np.ndindex(2, 2)]
         outputs = [patches @ each.reshape(16, -1).astype(self.compute.dtype) for each in placed]
         largest = functools.reduce(lambda a, b: jnp.where(a >= b, a, b), outputs)
-        return (largest + bias.astype(self.compute.dtype)).reshape(len(x), rows, columns, -1)
+        return (largest + bias.astype(self.compute.dtype)).reshape(-1, rows, columns, self.features)
 
 
 class SixHeads(nn.Module):
@@ -89,7 +89,7 @@ class SixHeads(nn.Module):
         x = local_response_norm(nn.relu(dense(32, name="conv2")(x)))
         x = drop_inside(max_pool(x.reshape(*grid, 32)))
         x = Conv(64, 5, padding="VALID", kernel_init=_XAVIER, compute=self.compute, name="conv3")(x)
-        x = local_response_norm(nn.relu(max_pool(x))).reshape(len(x), -1)
+        x = local_response_norm(nn.relu(max_pool(x))).reshape(x.shape[0], -1)
         if self.variant != "original":
             # A 4x4 convolution of 4x4 maps is a dense layer, but Xavier counts each output 16 times.
             start = nn.initializers.variance_scaling((1024 + 128) / (1024 + 2048), "fan_avg", "uniform")

@@ -11,7 +11,10 @@ import numpy as np
 import pytest
 
 from common.nn.compute import Compute
-from common.nn.layers import BatchNorm, Conv, max_pool
+from common.nn.layers import BatchNorm, Conv, Dropout, max_pool
+from common.nn.products import product
+
+both_kernels = pytest.mark.parametrize("kernels", ["cpu", "xla"])
 
 
 def normal(seed, *shape):
@@ -58,21 +61,60 @@ def conv_params(kernel, inputs, outputs):
     ],
 )
 def test_conv_has_the_values_and_gradients_of_flax(rows, columns, inputs, kernel, stride, padding):
-    ours, theirs = (
-        Conv(18, kernel, stride, padding, compute=Compute(kernels="cpu")),
-        nn.Conv(18, (kernel, kernel), stride, padding),
-    )
+    arguments = conv_params(kernel, inputs, 18), normal(0, 3, rows, columns, inputs)
+    ours = [Conv(18, kernel, stride, padding, compute=Compute(kernels=name)) for name in ("cpu", "xla")]
+    theirs = nn.Conv(18, (kernel, kernel), stride, padding)
     assert_agree(
-        ours.apply, theirs.apply, conv_params(kernel, inputs, 18), normal(0, 3, rows, columns, inputs)
+        lambda *both: jnp.stack([each.apply(*both) for each in ours]),
+        lambda *both: jnp.stack([theirs.apply(*both)] * 2),
+        *arguments,
     )
 
 
+@both_kernels
+@pytest.mark.parametrize("platform", ["cpu", "cuda"])
+def test_the_argument_alone_chooses_the_kernels(kernels, platform):
+    conv = jax.jit(Conv(8, compute=Compute(kernels=kernels)).apply)
+    exported = jax.export.export(conv, platforms=[platform])(conv_params(3, 8, 8), normal(0, 2, 8, 8, 8))
+    assert ("stablehlo.convolution" in exported.mlir_module()) == (kernels == "xla")
+    assert ("_winograd" in exported.mlir_module()) == (kernels == "cpu")
+
+
+@both_kernels
 @pytest.mark.parametrize("kernel", [1, 3, 4])
-def test_conv_in_bfloat16_stays_close_to_float32(kernel):
-    ours = Conv(18, kernel, compute=Compute(jnp.bfloat16, "cpu"))
+def test_conv_in_bfloat16_stays_close_to_float32(kernel, kernels):
+    ours = Conv(18, kernel, compute=Compute(jnp.bfloat16, kernels))
     arguments = conv_params(kernel, 16, 18), normal(0, 2, 6, 6, 16)
     assert jax.eval_shape(ours.apply, *arguments).dtype == jnp.bfloat16
     assert_agree(ours.apply, nn.Conv(18, (kernel, kernel)).apply, *arguments, tolerance=2e-2)
+
+
+@both_kernels
+@pytest.mark.parametrize(("dtype", "tolerance"), [(jnp.float32, 1e-6), (jnp.bfloat16, 1e-2)])
+def test_a_product_has_the_values_and_gradients_of_matmul(kernels, dtype, tolerance):
+    ours = partial(product, compute=Compute(dtype, kernels))
+    assert_agree(ours, jnp.matmul, normal(0, 2, 3, 16), normal(1, 16, 5), tolerance=tolerance)
+
+
+class EveryLayer(nn.Module):
+    @nn.compact
+    def __call__(self, x):
+        x = max_pool(BatchNorm(False)(Conv(8)(Conv(8, stride=2)(x))))
+        return product(Dropout(0.5)(x, train=True), normal(1, 8, 3), Compute())
+
+
+def test_layers_and_their_gradients_export_with_a_symbolic_batch_size():
+    variables = jax.jit(EveryLayer().init)(jax.random.key(0), normal(0, 1, 10, 10, 3))
+
+    @jax.jit
+    @jax.value_and_grad
+    def loss(x):
+        y, _ = EveryLayer().apply(variables, x, rngs={"dropout": jax.random.key(1)}, mutable=True)
+        return jnp.square(y).sum()
+
+    any_batch = jax.ShapeDtypeStruct(jax.export.symbolic_shape("batch, 10, 10, 3"), jnp.float32)
+    exported, x = jax.export.export(loss)(any_batch), normal(0, 3, 10, 10, 3)
+    assert max(map(relative_error, exported.call(x), loss(x))) < 1e-5
 
 
 @pytest.mark.parametrize("stride", [1, 2])
@@ -114,11 +156,12 @@ def test_max_pool_has_the_values_and_gradients_of_flax_even_with_ties():
 
 
 SHARDED_STEP = """
-import flax.linen as nn, jax, numpy as np
+import sys, flax.linen as nn, jax, numpy as np
 from common.nn.compute import Compute
 from common.nn.layers import BatchNorm, Conv, max_pool
 
-model = nn.Sequential([Conv(8, stride=2, compute=Compute(kernels="cpu")), BatchNorm(False), Conv(8, compute=Compute(kernels="cpu")), max_pool])
+compute = Compute(kernels=sys.argv[1])
+model = nn.Sequential([Conv(8, 3, 2, compute=compute), BatchNorm(False), Conv(8, compute=compute), max_pool])
 x = np.random.default_rng(0).standard_normal((4, 12, 12, 3), dtype=np.float32)
 variables = jax.jit(model.init)(jax.random.key(0), x)
 step = jax.jit(jax.grad(lambda *arguments: (model.apply(*arguments, mutable=True)[0] ** 2).mean(), (0, 1)))
@@ -130,8 +173,12 @@ jax.tree.map(check, compiled(variables, sharded), step(variables, x))
 """
 
 
-def test_a_sharded_batch_gives_the_same_gradients_and_is_never_gathered():
+@both_kernels
+def test_a_sharded_batch_gives_the_same_gradients_and_is_never_gathered(kernels):
     environment = os.environ | {"JAX_PLATFORMS": "cpu", "JAX_NUM_CPU_DEVICES": "2"}
     subprocess.run(
-        [sys.executable, "-c", SHARDED_STEP], env=environment, cwd=Path(__file__).parents[2], check=True
+        [sys.executable, "-c", SHARDED_STEP, kernels],
+        env=environment,
+        cwd=Path(__file__).parents[2],
+        check=True,
     )

@@ -5,6 +5,9 @@ import pytest
 from flax import linen as nn
 
 from common.nn.layers import Dropout
+from svhn.models import detector
+from svhn.models.columns import ColumnReader
+from svhn.models.readers.base import read_views
 from svhn.models.six_heads import SixHeads
 
 
@@ -85,3 +88,30 @@ def test_only_the_best_variant_has_dropout_on_every_layer(variant, count):
     with nn.intercept_methods(note):
         shapes_of(SixHeads(variant=variant))
     assert layers.count(Dropout) == count
+
+
+def detect(network, variables, pixels):
+    scores, offsets = network.apply(variables, pixels)
+    return scores, detector.to_boxes(offsets)
+
+
+@pytest.mark.parametrize(
+    ("network", "size", "use"),
+    [
+        (SixHeads(), (50, 50), SixHeads.apply),
+        (ColumnReader((8, 8, 8, 8, 8)), (16, 24), read_views),
+        (detector.Detector((8, 8, 8)), (16, 24), detect),
+    ],
+    ids=["six heads", "columns", "detector"],
+)
+def test_networks_export_with_a_symbolic_batch_size(network, size, use):
+    rng = np.random.default_rng(0)
+    pixels = rng.uniform(0, 255, (3, *size)).astype("f4")
+    shapes = jax.eval_shape(network.init, jax.random.key(0), pixels)
+    variables = jax.tree.map_with_path(
+        lambda path, like: rng.normal(path[0].key != "params", 0.1, like.shape).astype("f4"), shapes
+    )
+    function = jax.jit(lambda pixels: use(network, variables, pixels))
+    any_batch = jax.ShapeDtypeStruct((*jax.export.symbolic_shape("batch"), *size), jnp.float32)
+    found = jax.export.export(function)(any_batch).call(pixels)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-4, atol=1e-4), found, function(pixels))
