@@ -49,7 +49,6 @@ ROWS = {
         for name in ("resnet50", "siglip")
     },
     "scoring": Row("scoring:captions", "scoring:score", {"pycocoevalcap": "coco_caption:score"}),
-    "svhn_annotations": Row("svhn:annotation_file", "svhn:annotations", {"h5py": "svhn_h5py:annotations"}),
     "svhn_report_steps": Row(
         "svhn:crops svhn_report.py",
         "svhn:steps svhn_report.py",

@@ -9,21 +9,14 @@ from ml_collections import ConfigDict
 from benchmarks.ours.training import stepper, train_command
 from benchmarks.worker import Facts, Work
 from common import config as configs
-from common.data.files import Files
 from common.training import loop
 from svhn import task
 from svhn.config import default_config
 from svhn.data import photos, sources
-from svhn.data.digit_struct import read_digit_struct
 from svhn.models import decoding
 
 STEPS = 40
 SEVEN_CONVOLUTIONS_ACCURACY = 0.822
-
-
-def annotation_file(data: Path, folder: Path) -> None:
-    with Files.local(data / "svhn") as files:
-        (folder / "digitStruct.mat").write_bytes(files.read("test/digitStruct.mat"))
 
 
 def crops(data: Path, folder: Path, name: str) -> None:
@@ -40,10 +33,6 @@ def colour_crops(data: Path, folder: Path) -> None:
         numbers = split.column("number")
         lengths = [min(len(number), 6) for number in numbers]
         np.savez(folder / f"{name}.npz", crops=pictures, labels=np.c_[lengths, decoding.encode(numbers, 5)])
-
-
-def annotations(folder: Path) -> Work:
-    return lambda: {"entries": len(read_digit_struct(folder / "digitStruct.mat"))}
 
 
 def steps(folder: Path, name: str) -> Work:

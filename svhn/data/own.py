@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from common.data import images
-from common.data.dataset import Skipped, Watched
+from common.data.dataset import Note
 from common.data.files import Files
 from common.data.own import pictures
 from common.data.own.listing import Kind
@@ -44,9 +44,9 @@ class Number(NamedTuple):
     where: str
 
 
-def read(files: Files, unsplit: str) -> Iterator[tuple[str, Annotation, bytes] | Skipped | Watched]:
+def read(files: Files, default_split: str) -> Iterator[tuple[str, Annotation, bytes] | Note]:
     """Each number's split, annotation and photo. A number's one box stands for those of its digits."""
-    found, notes = pictures.read(files, KIND, _numbers, unsplit)
+    found, notes = pictures.read(files, KIND, _numbers, default_split)
     yield from notes
     numbers = [(picture, number) for picture in found for number in picture.label]
     boxless = [number for _, number in numbers if number.box is None]

@@ -6,7 +6,7 @@ from pathlib import Path, PurePosixPath
 import numpy as np
 
 from common.data import dataset, images
-from common.data.dataset import Dataset, Example, Field, Skipped, Tensor, Watched
+from common.data.dataset import Dataset, Example, Field, Skipped, Tensor
 from common.data.download import Remote
 from common.data.files import Files
 from common.errors import UserError
@@ -23,35 +23,38 @@ FIELDS: Mapping[str, Field] = {
     "digit_boxes": Tensor((None, 4), np.float32),
     "moments": Tensor((4,), np.float64),  # height, width, and the mean of the pixels and of their squares
 }
-# No checksums are published, so a download is verified by its number of photos. The sizes are estimates.
 OFFICIAL_COUNTS = {"train": 33_402, "test": 13_068, "extra": 202_353}
-OFFICIAL_MEGABYTES = {"train": 404, "test": 277, "extra": 1955}
+OFFICIAL_ARCHIVES = {  # bytes and checksum
+    "train": (404_141_560, "md5:a649f4cb15c35520e8a8c342d4c0005a"),
+    "test": (276_555_967, "md5:790d9c8d42f1fcbd219b59956c853a81"),
+    "extra": (1_955_489_752, "md5:606f41243d71ca4d5fe66dbaf1f02bee"),
+}
 ANNOTATIONS = "digitStruct.mat"
 OFFICIAL_URL = "http://ufldl.stanford.edu/housenumbers"
 # Raise it when the generator's pictures change, so that the cached ones are made again.
 GENERATOR_VERSION = 1
 
 
-def prepare(source: str, extra: bool, demo_size: int, unsplit: str = "") -> Dataset:
-    """With `unsplit`, a table that names no splits goes whole into that one."""
+def prepare(source: str, extra: bool, demo_size: int, default_split: str = "") -> Dataset:
+    """With `default_split`, a table that names no splits goes whole into that one."""
     if source == "demo":
         return _generated("svhn_demo", {"train": demo_size, "test": max(demo_size // 5, 1)})
     wanted = [split for split in OFFICIAL_COUNTS if extra or split != "extra"]
     if source == "svhn":
-        remotes = [Remote(f"{OFFICIAL_URL}/{s}.tar.gz", OFFICIAL_MEGABYTES[s] * 10**6) for s in wanted]
-        files, counts = Files.remote(source, remotes), OFFICIAL_COUNTS
+        remotes = [Remote(f"{OFFICIAL_URL}/{s}.tar.gz", *OFFICIAL_ARCHIVES[s]) for s in wanted]
+        files = Files.remote(source, remotes)
     else:
-        files, counts = Files.local(source), {}
+        files = Files.local(source)
 
     def read() -> Iterator[dataset.Item]:
         if files.root is None or ANNOTATIONS in files:
-            yield from _read(files, wanted, counts)
+            yield from _read(files, wanted)
             return
-        for item in own.read(files, unsplit):
-            yield item if isinstance(item, Skipped | Watched) else Example(item[0], _record(*item[1:]))
+        for item in own.read(files, default_split):
+            yield item if isinstance(item, dataset.Note) else Example(item[0], _record(*item[1:]))
 
     with files:
-        return dataset.prepare("svhn", [files.signature, extra, unsplit], FIELDS, read)
+        return dataset.prepare("svhn", [files.signature, extra, default_split], FIELDS, read)
 
 
 def synthetic(count: int) -> dataset.Split:
@@ -70,7 +73,7 @@ def _generated(name: str, sizes: Mapping[str, int]) -> Dataset:
     return dataset.prepare(name, [GENERATOR_VERSION, sizes], FIELDS, generate)
 
 
-def _read(files: Files, wanted: list[str], counts: Mapping[str, int]) -> Iterator[Example | Skipped]:
+def _read(files: Files, wanted: list[str]) -> Iterator[Example | Skipped]:
     paths = files.paths()
     found: dict[str, PurePosixPath] = {}
     for path in paths:
@@ -88,11 +91,6 @@ def _read(files: Files, wanted: list[str], counts: Mapping[str, int]) -> Iterato
         path = found[split]
         annotations = read_digit_struct(Path(path), None if Path(path).is_file() else files.read(str(path)))
         present = {p.name for p in paths if p.parent == path.parent and p.suffix.lower() in images.SUFFIXES}
-        if split in counts and not len(annotations) == len(present) == counts[split]:
-            raise UserError(
-                f"The downloaded {split}.tar.gz should have {counts[split]:,} photos, not {len(present):,} "
-                f"with {len(annotations):,} annotations. Delete it from {path.parent.parent} and run again."
-            )
         yield from _read_split(files, split, path.parent, annotations, present)
 
 

@@ -1,3 +1,4 @@
+import hashlib
 import io
 import tarfile
 from collections import Counter
@@ -51,13 +52,17 @@ def test_extra_is_shared_between_training_and_validation(folders):
     assert gathered["n"].tolist() == [len(splits["train"][row].number) for row in (4, 0)]
 
 
-def test_a_download_is_verified_by_its_counts(folders, server, monkeypatch, empty_cache):
-    server.files.update({f"{folder.name}.tar.gz": packed(folder) for folder in folders.iterdir()})
+def test_a_download_is_verified_by_its_checksum(folders, server, monkeypatch, empty_cache):
+    archives = {folder.name: packed(folder) for folder in folders.iterdir()}
+    server.files.update({f"{split}.tar.gz": content for split, content in archives.items()})
     monkeypatch.setattr(sources, "OFFICIAL_URL", server.url.rstrip("/"))
-    monkeypatch.setattr(sources, "OFFICIAL_MEGABYTES", dict.fromkeys(sources.OFFICIAL_COUNTS, 1))
-    with pytest.raises(UserError, match="should have 33,402 photos, not 6"):
+    for split, content in archives.items():
+        _, published = sources.OFFICIAL_ARCHIVES[split]
+        monkeypatch.setitem(sources.OFFICIAL_ARCHIVES, split, (len(content), published))
+    with pytest.raises(UserError, match=r"train.tar.gz has the wrong checksum .* not a649f4cb"):
         prepare("svhn")
-    monkeypatch.setattr(sources, "OFFICIAL_COUNTS", {"train": 6, "test": 1, "extra": 2})
+    for split, content in archives.items():
+        sources.OFFICIAL_ARCHIVES[split] = len(content), f"md5:{hashlib.md5(content).hexdigest()}"
     assert prepare("svhn").fingerprint == prepare(folders).fingerprint
 
 
