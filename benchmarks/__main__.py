@@ -10,8 +10,8 @@ import tempfile
 from pathlib import Path
 from typing import NamedTuple
 
-from common import cli
 from common.system import runtime
+from common.system.commands import Parser, entry_point
 
 
 class Row(NamedTuple):
@@ -71,9 +71,9 @@ ROWS = {
 }
 
 
-@cli.command
+@entry_point
 def main() -> None:
-    parser = cli.Parser(__doc__, prog="python -m benchmarks")
+    parser = Parser(__doc__, prog="python -m benchmarks")
     parser.add_argument("data", type=Path, metavar="DATA")
     parser.add_argument("rows", nargs="*", metavar="ROW", help=f"default: all of {', '.join(ROWS)}")
     parser.add_argument(

@@ -23,10 +23,10 @@ import numpy as np
 from PIL import Image
 
 from benchmarks.command import measure
-from common import cli
 from common.data import images
 from common.serving.rows import find_pictures
 from common.system import runtime
+from common.system.commands import Parser, entry_point, print_json
 
 
 def median_seconds(work: Callable[[], Any]) -> float:
@@ -64,9 +64,9 @@ def enlarge(file: Path, target: Path) -> Path:
     return target
 
 
-@cli.command
+@entry_point
 def main() -> None:
-    parser = cli.Parser(__doc__)
+    parser = Parser(__doc__)
     parser.add_argument("workdir", type=Path)
     parser.add_argument("folder", type=Path)
     parser.add_argument("--counts", type=int, nargs="+", default=[1000])
@@ -87,7 +87,7 @@ def main() -> None:
         library[count] = timeit.timeit(partial(model.predict, group), number=1)
     command: dict[Any, Any] = {count: by_command(task, workdir, group) for count, group in many.items()}
     command["one"] = median_seconds(lambda: by_command(task, workdir, files[:1]))
-    cli.print_json({"command": command, "load": library, "app": app})
+    print_json({"command": command, "load": library, "app": app})
 
 
 if __name__ == "__main__":

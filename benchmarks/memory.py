@@ -11,7 +11,7 @@ import tempfile
 from pathlib import Path
 
 from benchmarks.command import measure
-from common import cli
+from common.system.commands import Parser, entry_point, print_json
 
 
 def multiply(source: Path, target: Path, times: int) -> None:
@@ -44,14 +44,14 @@ def peak_megabytes(source: Path, demo_run: Path, times: int) -> int:
     return cost["peak_megabytes"]
 
 
-@cli.command
+@entry_point
 def main() -> None:
-    parser = cli.Parser(__doc__)
+    parser = Parser(__doc__)
     parser.add_argument("flickr8k", type=Path)
     parser.add_argument("demo_run", type=Path)
     parser.add_argument("--times", type=int, nargs="+", default=[1, 10])
     given = parser.parse_args()
-    cli.print_json({f"{n}x, MB": peak_megabytes(given.flickr8k, given.demo_run, n) for n in given.times})
+    print_json({f"{n}x, MB": peak_megabytes(given.flickr8k, given.demo_run, n) for n in given.times})
 
 
 if __name__ == "__main__":

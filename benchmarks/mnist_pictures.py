@@ -11,9 +11,9 @@ import numpy as np
 from PIL import Image, ImageDraw
 from scipy import ndimage
 
-from common import cli
 from common.data import images
 from common.system import runtime
+from common.system.commands import Parser, entry_point, print_json
 
 Random = np.random.Generator
 # The two patterns of morphological thinning: 1 must be ink, and -1 must be paper.
@@ -122,20 +122,20 @@ KINDS: dict[str, Callable[[np.ndarray, Random], bytes]] = {
 }
 
 
-@cli.command
+@entry_point
 def main() -> None:
-    parser = cli.Parser(__doc__)
+    parser = Parser(__doc__)
     parser.add_argument("workdir")
     parser.add_argument("--count", type=int, default=200)
     parser.add_argument("--seed", type=int, default=0)
     arguments = parser.parse_args()
     runtime.start()
     import mnist
-    from common.runs import run
-    from mnist.config import default_config
+    from common.runs.folder import Folder
+    from mnist.config import Settings
     from mnist.data import sources
 
-    source = run.open_run(arguments.workdir, default_config()).config.data.source
+    source = Folder.open(arguments.workdir, Settings).settings.data.source
     digits, random = (
         sources.decode(sources.prepare(source)["validation"]),
         np.random.default_rng(arguments.seed),
@@ -149,7 +149,7 @@ def main() -> None:
             "accuracy": np.mean([row["digit"] == label for row, label in zip(rows, truth, strict=True)]),
             "mean_confidence": round(np.mean([row["confidence"] for row in rows]), 4),
         }
-    cli.print_json(found)
+    print_json(found)
 
 
 if __name__ == "__main__":

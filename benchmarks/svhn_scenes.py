@@ -11,10 +11,11 @@ import numpy as np
 from PIL import Image, ImageOps
 
 import svhn
-from common import cli
 from common.data import images
+from common.runs.folder import Folder
 from common.serving.rows import find_pictures
 from common.system import runtime
+from common.system.commands import Parser, entry_point, print_json
 from svhn.data import boxes
 
 FRAME = (1280, 720)
@@ -40,21 +41,20 @@ def frames(photos: Iterable[Image.Image], scenery: Sequence[Path], across: int) 
         yield frame
 
 
-@cli.command
+@entry_point
 def main() -> None:
-    parser = cli.Parser(__doc__)
+    parser = Parser(__doc__)
     parser.add_argument("workdir", type=Path)
     parser.add_argument("scenery", type=Path)
     parser.add_argument("--split", choices=("validation", "test"), default="test")
     parser.add_argument("--limit", type=int, default=1000, help="the most photos of each kind")
     arguments = parser.parse_args()
     runtime.start()
-    from common.runs.run import open_run
-    from svhn.config import default_config
+    from svhn.config import Settings
     from svhn.data import sources
     from svhn.data.photos import partition
 
-    data = open_run(arguments.workdir, default_config()).config.data
+    data = Folder.open(arguments.workdir, Settings).settings.data
     split = partition(sources.prepare(data.source, data.extra, data.demo_size), data.folds, data.fold)
     photos = [split[arguments.split][row] for row in range(min(len(split[arguments.split]), arguments.limit))]
     pictures, truths = [photo.decode() for photo in photos], [photo.number for photo in photos]
@@ -74,7 +74,7 @@ def main() -> None:
         for part in boxes.digit_free_parts(photo.box, picture.size)
     ]
     others = scenery[: arguments.limit]
-    cli.print_json(
+    print_json(
         {
             "right": {
                 "as_they_are": share_read_as(pictures, truths),

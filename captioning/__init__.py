@@ -1,14 +1,16 @@
 """Captioning photos with a convolutional or transformer encoder and a recurrent decoder."""
 
 import os
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, cast
 
 if TYPE_CHECKING:
     from captioning.serving.predictor import Captioner
 
 
-def load(workdir: str | os.PathLike[str], attention: str | os.PathLike[str] | None = None) -> "Captioner":
-    """The best model of a run. With `attention`, each prediction also draws its heat maps in that folder."""
-    from captioning.serving.predictor import Captioner  # here, so that `--help` and scoring need no JAX
+def load(
+    model: str | os.PathLike[str] | None = None, attention: str | os.PathLike[str] | None = None
+) -> "Captioner":
+    """The model in a run or model folder. With `attention`, predictions draw heat maps in that folder."""
+    from captioning.task import TASK
 
-    return Captioner(workdir, attention)
+    return cast("Captioner", TASK.load(model, attention=attention))

@@ -1,58 +1,95 @@
 """The default settings: the report's ResNet + LSTM model on COCO."""
 
-from ml_collections import ConfigDict
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
-from common.config import add_training, base_config, optimizer_config
+from common.config import shared
+from common.config.fields import (
+    Count,
+    Incidental,
+    Location,
+    Natural,
+    NonNegative,
+    Positive,
+    Section,
+    Share,
+    at_least,
+)
+from common.config.shared import Optimizer
+
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
 
 
-def default_config() -> ConfigDict:
-    config = base_config("captioning", source="coco")
-    add_training(config, batch_size=128, epochs=10, name="rmsprop", learning_rate=1e-3)
+class Data(shared.Data):
+    source: Annotated[str, Location(("coco", "flickr8k", "demo"))] = "coco"
+    coco_splits: Literal["report", "karpathy"] = "report"
+    demo_scenes: Count = 320  # training scenes of the `demo` source
+    min_count: Count = 5  # rarer words are unknown
+    max_words: Count = 20
+    captions_per_picture: Natural = 0  # above 0, batches are of pictures, with up to this many captions each
+    buckets: Count = 4  # batches are padded to this many different lengths
+
+
+class Encoder(Section):
+    name: str = "resnet50"
+    weights: Annotated[str, Location()] = ""  # a hub name or a path; empty for the encoder's usual weights
+    revision: Annotated[str, Incidental()] = ""  # of the hub's repository; a run records the one that it used
+    grid: Natural = 0  # regions along each side, for spatial attention
+    views: Natural = 2  # random crops and flips of each training picture; 0 for the plain picture
+    view_seed: Natural = 0
+    cache: bool = True  # False: a fresh crop through the encoder at every step, as in the report
+    train: bool = False  # True: the encoder learns too, which bypasses the cache
+    learning_rate: Positive = 1e-5
+
+
+class Model(Section):
+    cell: Literal["lstm", "gru"] = "lstm"
+    attention: Literal["none", "channel", "spatial"] = "none"  # the report's is over channels
+    image: Literal["first_input", "every_step"] = "first_input"
+    embedding: Count = 256
+    hidden: Count = 512
+    dropout: Share = 0.0
+    tie_embeddings: bool = False
+
+
+class SelfCritical(Section):
+    """A second phase, which maximises CIDEr-D."""
+
+    epochs: NonNegative = 0.0
+    batch_size: Count = 32  # pictures
+    samples: Annotated[int, at_least(2)] = 5  # captions for each picture
+    optimizer: Optimizer = Optimizer(learning_rate=5e-5, schedule="linear", warmup=0.05, clip_norm=1.0)
+
+
+class Settings(shared.LoopSettings):
+    PHASES: ClassVar[tuple[str, ...]] = ("", "self_critical.")
+
+    task: str = "captioning"
+    name: Annotated[str, Incidental()] = "captioning"
+    data: Data = Data()
+    optimizer: Optimizer = Optimizer(name="rmsprop")
     # At the report's constant learning rate, the raw weights' CIDEr swings widely from epoch to epoch.
-    config.average_decay = 0.995
-    config.label_smoothing = 0.0
-    config.init_from = ""  # an earlier run to fine-tune
-    config.no_repeat_ngram = 0  # a caption never has a phrase of this many words twice; 0 allows it
+    average_decay: Share = 0.995
+    label_smoothing: Share = 0.0
+    init_from: Annotated[str, Location()] = ""  # a run or a model to fine-tune
+    # A caption never has a phrase of this many words twice; 0 allows it. It leaves the training steps alone.
+    no_repeat_ngram: Annotated[Natural, Incidental()] = 0
+    encoder: Encoder = Encoder()
+    model: Model = Model()
+    self_critical: SelfCritical = SelfCritical()
 
-    config.data.coco_splits = "report"  # or "karpathy"
-    config.data.demo_scenes = 320  # training scenes of the `demo` source
-    config.data.min_count = 5  # rarer words are unknown
-    config.data.max_words = 20
-    config.data.captions_per_picture = (
-        0  # above 0, batches are of pictures, with up to this many captions each
-    )
-    config.data.buckets = 4  # batches are padded to this many different lengths
-
-    config.encoder = {
-        "name": "resnet50",
-        "weights": "",  # a hub name or a safetensors file; empty for the encoder's usual weights
-        "revision": "",  # of the hub's repository; a run records the one that it used
-        "grid": 0,  # regions along each side, for spatial attention
-        "views": 2,  # random crops and flips of each training picture; 0 for the plain picture
-        "view_seed": 0,
-        "cache": True,  # False: a fresh crop through the encoder at every step, as in the report
-        "train": False,  # True: the encoder learns too, which bypasses the cache
-        "learning_rate": 1e-5,
-    }
-    config.model = {
-        "cell": "lstm",  # or "gru"
-        "attention": "none",  # or "channel" (the report's), or "spatial"
-        "image": "first_input",  # or "every_step"
-        "embedding": 256,
-        "hidden": 512,
-        "dropout": 0.0,
-        "tie_embeddings": False,
-    }
-    config.self_critical = {  # a second phase, which maximises CIDEr-D
-        "epochs": 0.0,
-        "batch_size": 32,  # pictures
-        "samples": 5,  # captions for each picture
-        "optimizer": optimizer_config(learning_rate=5e-5, schedule="linear", warmup=0.05, clip_norm=1.0),
-    }
-    return config.lock()
+    def checked(self) -> Self:
+        super().checked()
+        has_regions = self.model.attention != "spatial" or self.encoder.grid >= 2
+        self.require("encoder.grid", has_regions or bool(self.init_from), "at least 2")
+        return self
 
 
-def region_attention_config() -> ConfigDict:
+def default_config() -> "ConfigDict":
+    return Settings().to_config()
+
+
+def region_attention_config() -> "ConfigDict":
     """The recipe beyond the report: attention over regions, regularisation, and a self-critical phase."""
     config = default_config()
     config.encoder.grid = 5

@@ -1,10 +1,11 @@
 """Prints a caption for each picture."""
 
+from captioning.task import TASK
 from common import cli
 
 if __name__ == "__main__":
     cli.predict(
-        "captioning",
+        TASK,
         __doc__,
         attention={"metavar": "DIR", "help": "draw a heat map for each word here (spatial attention only)"},
     )

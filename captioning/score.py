@@ -5,8 +5,8 @@ from pathlib import Path
 
 from captioning import metrics
 from captioning.data import coco_json
-from common.cli import Parser, command, print_json
 from common.errors import UserError
+from common.system.commands import Parser, entry_point, print_json
 
 logger = logging.getLogger("optotype")
 
@@ -35,7 +35,7 @@ def score_files(references_path: Path, results_path: Path) -> dict[str, float | 
     return scores
 
 
-@command
+@entry_point
 def main() -> None:
     parser = Parser(__doc__, prog="python -m captioning.score")
     parser.add_argument(

@@ -1,19 +1,19 @@
 """What the launchers share: the command that they are given, and running processes until one fails."""
 
 import argparse
+import importlib
 import os
 import signal
 import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from common import cli
 from common.errors import UserError
+from common.system.commands import Parser
+from common.task import Task
 
-TASKS = ("captioning", "svhn", "mnist")
-MODULES = [f"{task}.{verb}" for task in TASKS for verb in ("train", "evaluate")]
 GRACE_SECONDS = 10  # for the other processes to say why they stop, once one has failed
 
 
@@ -22,15 +22,29 @@ class Process(NamedTuple):
     environment: Mapping[str, str] = {}
 
 
-def parse(parser: cli.Parser, modules: Sequence[str] = MODULES) -> argparse.Namespace:
+def find_task(name: str) -> Task[Any]:
+    try:
+        return importlib.import_module(f"{name}.task").TASK
+    except (ImportError, AttributeError, ValueError, TypeError) as error:
+        raise UserError(
+            f"There is no task {name!r}. Give the name of a package such as captioning."
+        ) from error
+
+
+def parse(parser: Parser, others: Sequence[str] = ()) -> argparse.Namespace:
     """The launcher's own flags come first. `command` is the module and its flags."""
     parser.add_argument("--dry_run", action="store_true", help="print what would be run, and stop")
     parser.add_argument("command", nargs=argparse.REMAINDER, help="such as: captioning.train --config=...")
     arguments = parser.parse_args()
     words = arguments.command[1:] if arguments.command[:1] == ["--"] else arguments.command
     arguments.command = words[2:] if words[1:2] == ["-m"] else words  # people paste `python -m` too
-    if not arguments.command or arguments.command[0] not in modules:
-        raise UserError(f"After the launcher's flags, give one of {', '.join(modules)}, then its own flags.")
+    module = arguments.command[0] if arguments.command else ""
+    task, _, verb = module.rpartition(".")
+    if module not in others:
+        if verb not in ("train", "evaluate"):
+            modules = " or ".join(["TASK.train", "TASK.evaluate", *others])
+            raise UserError(f"After the launcher's flags, give {modules}, then its own flags.")
+        find_task(task)
     return arguments
 
 

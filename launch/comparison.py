@@ -1,7 +1,6 @@
 """A sweep's results side by side: `comparison.json` and `comparison.html`."""
 
 import json
-import pkgutil
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
@@ -14,34 +13,27 @@ from matplotlib.figure import Figure
 from common.data import images
 from common.errors import UserError
 from common.runs import history, report
-from common.runs.run import Run, open_run
+from common.runs.folder import Folder
 from common.runs.uncertainty import bootstrap_interval
 from common.system import cache
 from common.system.progress import log
+from common.task import Task
 
-SHOWN = {
-    "captioning": ("bleu1", "bleu2", "bleu3", "bleu4", "cider"),
-    "svhn": ("slot_accuracy", "coverage_at_98", "sequence_accuracy"),
-    "mnist": ("accuracy",),
-}  # differences are those of the last metric
 PICTURES_SHOWN = 10
 
 Scores = Float[np.ndarray, "seeds examples"]
 
 
-def publish(task: str, folders: Mapping[str, Sequence[Path]], workdir: Path) -> dict[str, Any]:
+def publish(task: Task[Any], folders: Mapping[str, Sequence[Path]], workdir: Path) -> dict[str, Any]:
     """Compares each variant's finished runs with those of the first."""
-    defaults = pkgutil.resolve_name(f"{task}.config:default_config")()
-    runs = {
-        name: [open_run(folder, defaults) for folder in group] for name, group in folders.items() if group
-    }
-    baseline, paired = next(iter(runs)), task == "captioning"
+    runs = {name: [task.open(folder) for folder in group] for name, group in folders.items() if group}
+    baseline, paired = next(iter(runs)), task.name == "captioning"
     if len({run.manifest["fingerprints"]["data"] for group in runs.values() for run in group}) > 1:
         raise UserError(
             f"The runs in {workdir} had different data, so they do not compare. Use a new --workdir."
         )
     split = "test" if "test" in runs[baseline][0].read_json("results.json") else "validation"
-    metrics, summary, scores = SHOWN[task], {}, {}
+    metrics, summary, scores = task.scores, {}, {}
     for name, group in runs.items():
         results = [run.read_json("results.json")[split] for run in group]
         row: dict[str, Any] = {metric: float(np.mean([r[metric] for r in results])) for metric in metrics}
@@ -68,7 +60,7 @@ def publish(task: str, folders: Mapping[str, Sequence[Path]], workdir: Path) -> 
     if paired:
         sections.append(_captions_side_by_side(runs, split))
     cache.write_atomically(workdir / "comparison.json", json.dumps({split: summary}, indent=1).encode())
-    cache.write_atomically(workdir / "comparison.html", report.render(workdir.name, sections).encode())
+    cache.write_atomically(workdir / "comparison.html", report.render(workdir.name, sections))
     log.info("Comparison: %s", workdir / "comparison.html")
     return {split: summary}
 
@@ -88,15 +80,15 @@ def difference_intervals(scores: Scores, baseline: Scores) -> dict[str, list[flo
     }
 
 
-def _captions(run: Run, split: str) -> list[dict[str, Any]]:
+def _captions(run: Folder[Any], split: str) -> list[dict[str, Any]]:
     return run.read_json(f"captions/{split}.json")
 
 
-def _training_log(run: Run) -> list[dict[str, Any]]:
+def _training_log(run: Folder[Any]) -> list[dict[str, Any]]:
     return [row for row in history.read(run) if row["split"] == "train" and "loss" in row]
 
 
-def _loss_plot(runs: Mapping[str, Sequence[Run]]) -> list[report.Plot]:
+def _loss_plot(runs: Mapping[str, Sequence[Folder[Any]]]) -> list[report.Plot]:
     logs = {name: rows for name, group in runs.items() if (rows := _training_log(group[0]))}
     figure = Figure(figsize=(11, 4), layout="constrained")
     for position, unit in enumerate(("seconds", "epoch"), 1):
@@ -109,12 +101,15 @@ def _loss_plot(runs: Mapping[str, Sequence[Run]]) -> list[report.Plot]:
     return [report.Plot("Loss against time", figure, "The first seed of each variant.")]
 
 
-def _captions_side_by_side(runs: Mapping[str, Sequence[Run]], split: str) -> report.Gallery:
+def _captions_side_by_side(runs: Mapping[str, Sequence[Folder[Any]]], split: str) -> report.Gallery:
     from captioning.data import sources
 
     first = next(iter(runs.values()))[0]
-    data = sources.prepare(first.config.data.source, first.config.data)
-    first.check_data(data.fingerprint)
+    data = sources.prepare(first.settings.data.source, first.settings.data)
+    if data.fingerprint != first.manifest["fingerprints"]["data"]:
+        raise UserError(
+            f"The data in {first.settings.data.source} has changed since these runs were trained."
+        )
     captions = {name: _captions(group[0], split) for name, group in runs.items()}
     items = [
         (

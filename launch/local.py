@@ -8,7 +8,7 @@ import socket
 import sys
 from collections.abc import Sequence
 
-from common import cli
+from common.system.commands import Parser, entry_point
 from launch import commands
 
 
@@ -32,9 +32,9 @@ def free_port() -> int:
         return server.getsockname()[1]
 
 
-@cli.command
+@entry_point
 def main() -> None:
-    parser = cli.Parser(__doc__, prog="python -m launch.local")
+    parser = Parser(__doc__, prog="python -m launch.local")
     parser.add_argument("--processes", type=commands.positive, default=2)
     parser.add_argument("--devices", type=commands.positive, default=1, help="for each process")
     arguments = commands.parse(parser)

@@ -11,8 +11,8 @@ import signal
 import subprocess
 from collections.abc import Sequence
 
-from common import cli
 from common.errors import UserError
+from common.system.commands import Parser, entry_point, print_json
 from common.system.progress import log
 from launch import commands, sweep
 
@@ -72,13 +72,13 @@ def submit(text: str, dry_run: bool, after: str = "") -> str:
     if done.returncode:
         raise UserError("sbatch refused the job, as shown above. --dry_run prints what it was given.")
     job = done.stdout.strip().partition(";")[0]  # a cluster's name may follow
-    cli.print_json({"job": job})
+    print_json({"job": job})
     return job
 
 
-@cli.command
+@entry_point
 def main() -> None:
-    parser = cli.Parser(__doc__, prog="python -m launch.slurm")
+    parser = Parser(__doc__, prog="python -m launch.slurm")
     parser.add_argument("--nodes", type=commands.positive, default=1)
     tasks = parser.add_mutually_exclusive_group()
     tasks.add_argument("--gpus", type=commands.positive, help="on each node, with a process for each")
@@ -89,7 +89,7 @@ def main() -> None:
     parser.add_argument(
         "--sbatch", action="append", default=[], metavar="OPTION", help="such as --sbatch=--account=NAME"
     )
-    arguments = commands.parse(parser, [*commands.MODULES, "launch.sweep"])
+    arguments = commands.parse(parser, ["launch.sweep"])
     command, platform = commands.python(arguments.command), ["--platform=gpu"] if arguments.gpus else []
     if arguments.command[0] != "launch.sweep":
         submit(script(options(arguments), [command + platform]), arguments.dry_run)

@@ -3,7 +3,6 @@
 python -m launch.sweep launch/sweeps/captioning_report.toml --workdir=DIR [--config.a.b=VALUE ...]
 """
 
-import pkgutil
 import shlex
 import subprocess
 import tomllib
@@ -12,11 +11,11 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from ml_collections import ConfigDict
-
-from common import cli
 from common import config as configs
+from common.config.shared import Settings, as_path
 from common.errors import UserError
+from common.runs import manifest
+from common.system.commands import Parser, entry_point, parse_with_overrides, print_json
 from common.system.progress import log
 from launch import commands
 
@@ -34,19 +33,19 @@ class Trial:
     variant: str
     folder: Path
     command: list[str]
-    config: ConfigDict
+    config: Settings
 
     @property
     def is_finished(self) -> bool:
         """With the settings that it has now. Otherwise `train` resumes it, or names the difference."""
         if not (self.folder / "results.json").exists():
             return False
-        stored = configs.from_json(self.folder / "config.json", self.config)
-        # A run records the weights' revision even if it was given none.
+        stored, _ = manifest.read(self.folder, type(self.config))
+        # A run records what it chose, such as the weights' revision, where it was given nothing.
         return all(
-            stored[key] == value or (key.endswith(".revision") and not value)
-            for key, value in configs.flatten(self.config)
-            if not key.startswith("log.")
+            stored[leaf.key] == leaf.value or (leaf.key.endswith(".revision") and not leaf.value)
+            for leaf in self.config.leaves()
+            if not leaf.key.startswith("log.")
         )
 
 
@@ -63,8 +62,6 @@ def read(path: Path) -> Sweep:
         sweep = Sweep(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
     except (ValueError, TypeError) as error:
         raise UserError(f"{path} needs task, config, seeds and [variants.NAME] tables: {error}") from error
-    if sweep.task not in commands.TASKS:
-        raise UserError(f"{path} names the task {sweep.task!r}. Use one of {', '.join(commands.TASKS)}.")
     if not sweep.variants or any(Path(name).name != name or name[0] == "." for name in sweep.variants):
         raise UserError(f"{path} needs at least one variant, each with a name that a folder can have.")
     return sweep
@@ -72,7 +69,7 @@ def read(path: Path) -> Sweep:
 
 def trials(sweep: Sweep, workdir: Path, overrides: Mapping[str, str], seeds: int) -> list[Trial]:
     """Seed by seed, so that an unfinished sweep already has every variant."""
-    defaults = pkgutil.resolve_name(f"{sweep.task}.config:default_config")
+    task = commands.find_task(sweep.task)
     found = []
     for seed in range(seeds):
         for name, changes in sweep.variants.items():
@@ -80,7 +77,7 @@ def trials(sweep: Sweep, workdir: Path, overrides: Mapping[str, str], seeds: int
                 key: str(value) for key, value in configs.flatten({**overrides, **changes, "seed": seed})
             }
             spec, folder = settings.pop("config", sweep.config), workdir / name / f"seed{seed}"
-            config = configs.with_absolute_paths(configs.load(spec, settings, defaults()))
+            config = configs.load(spec, settings, task.settings).with_absolute_paths()
             flags = [
                 f"--config={spec}",
                 f"--workdir={folder}",
@@ -92,7 +89,7 @@ def trials(sweep: Sweep, workdir: Path, overrides: Mapping[str, str], seeds: int
 
 def plan(words: Sequence[str] | None = None) -> Plan:
     """From this command's flags."""
-    parser = cli.Parser(__doc__, prog="python -m launch.sweep")
+    parser = Parser(__doc__, prog="python -m launch.sweep")
     parser.add_argument("sweep", type=Path, help="a TOML file, such as those in launch/sweeps")
     parser.add_argument("--workdir", type=Path, required=True, help="holds the runs and comparison.html")
     parser.add_argument("--seeds", type=commands.positive, help="default: as in the file")
@@ -100,7 +97,8 @@ def plan(words: Sequence[str] | None = None) -> Plan:
         "--only", type=lambda text: text.split(","), help="train just these variants, and the baseline: A,B"
     )
     parser.add_argument("--dry_run", action="store_true", help="print the commands still to run, and stop")
-    arguments, overrides = cli.parse_with_overrides(parser, words)
+    arguments, overrides = parse_with_overrides(parser, words)
+    as_path(arguments.workdir, "--workdir")
     sweep = read(arguments.sweep)
     if unknown := set(arguments.only or ()) - set(sweep.variants):
         raise UserError(f"There is no variant {min(unknown)}. The sweep has: {', '.join(sweep.variants)}.")
@@ -111,7 +109,7 @@ def plan(words: Sequence[str] | None = None) -> Plan:
     return Plan(sweep, arguments.workdir, finished, due, arguments.dry_run)
 
 
-@cli.command
+@entry_point
 def main() -> None:
     sweep, workdir, finished, due, dry_run = plan()
     if dry_run:
@@ -128,7 +126,7 @@ def main() -> None:
 
     by_seed = sorted(finished + due, key=lambda trial: trial.config.seed)
     folders = {name: [trial.folder for trial in by_seed if trial.variant == name] for name in sweep.variants}
-    cli.print_json(comparison.publish(sweep.task, folders, workdir))
+    print_json(comparison.publish(commands.find_task(sweep.task), folders, workdir))
 
 
 if __name__ == "__main__":

@@ -9,8 +9,8 @@ import shutil
 import subprocess
 import sys
 
-from common import cli
 from common.errors import UserError
+from common.system.commands import Parser, entry_point
 from launch import commands
 
 
@@ -28,9 +28,9 @@ def plan(arguments: argparse.Namespace) -> list[list[str]]:
     ]
 
 
-@cli.command
+@entry_point
 def main() -> None:
-    parser = cli.Parser(__doc__, prog="python -m launch.tpu")
+    parser = Parser(__doc__, prog="python -m launch.tpu")
     parser.add_argument("--name", required=True, help="of the slice")
     parser.add_argument("--zone", required=True)
     parser.add_argument("--project", help="default: gcloud's")

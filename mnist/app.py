@@ -1,6 +1,7 @@
 """Serves a page that reads a digit as you draw it."""
 
 from common import cli
+from mnist.task import TASK
 
 if __name__ == "__main__":
-    cli.app("mnist", __doc__)
+    cli.app(TASK, __doc__)

@@ -3,15 +3,15 @@
 import math
 from pathlib import Path
 
-from common import cli
 from common.system import runtime
+from common.system.commands import Parser, entry_point, print_json
 
 CONFIGS = [f"configs/mnist_{method}.py" for method in ("ridge", "svm", "mlp", "kernel", "cnn")]
 
 
-@cli.command
+@entry_point
 def main() -> None:
-    parser = cli.Parser(__doc__, prog="python -m mnist.compare")
+    parser = Parser(__doc__, prog="python -m mnist.compare")
     parser.add_argument("--configs", nargs="+", default=CONFIGS, metavar="FILE", help="default: all five")
     parser.add_argument("--source", default="mnist", help="as config.data.source")
     parser.add_argument(
@@ -20,7 +20,7 @@ def main() -> None:
     parser.add_argument("--output", type=Path, default=Path("runs/mnist_comparison.html"), help="the page")
     arguments = parser.parse_args()
     runtime.start()
-    cli.print_json(compare(arguments.configs, arguments.source, arguments.sizes, arguments.output))
+    print_json(compare(arguments.configs, arguments.source, arguments.sizes, arguments.output))
 
 
 def compare(files: list[str], source: str, sizes: list[int], output: Path) -> dict:
@@ -30,25 +30,26 @@ def compare(files: list[str], source: str, sizes: list[int], output: Path) -> di
     from common.system import cache
     from common.system.progress import log
     from mnist import task
-    from mnist.config import default_config
+    from mnist.config import NetworkSettings, Settings
     from mnist.data import sources
     from mnist.ui import figures
 
-    loaded = {file: configs.load(file, {"data.source": source}, default_config()) for file in files}
+    loaded = {file: configs.load(file, {"data.source": source}, Settings) for file in files}
     data = sources.prepare(source)
     split, whole = "test" if "test" in data else "validation", len(data["train"]) + len(data["validation"])
     names = [config.name for config in loaded.values()]
     accuracies: dict[str, dict[int, float]] = {}
     for file, config in loaded.items():
         by_size = accuracies[config.name if names.count(config.name) == 1 else file] = {}
-        epochs = config.get("epochs")
         for size in sorted({min(size, whole) or whole for size in [*sizes, whole]}):
-            config.data.train_size = size if size < whole else 0
-            if epochs:  # a small set needs more passes, though fewer steps in all
-                config.epochs = epochs * round(math.sqrt(whole / max(size, 1)))
-            by_size[size] = task.train(config)[split]["accuracy"]
+            changes: dict[str, float] = {"data.train_size": size if size < whole else 0}
+            if isinstance(
+                config, NetworkSettings
+            ):  # a small set needs more passes, though fewer steps in all
+                changes["epochs"] = config.epochs * round(math.sqrt(whole / max(size, 1)))
+            by_size[size] = task.train(config.updated(changes))[split]["accuracy"]
     page = report.render(f"mnist: the methods on {source}", figures.comparison(accuracies, split))
-    cache.write_atomically(output, page.encode())
+    cache.write_atomically(output, page)
     log.info("Comparison: %s", output)
     return {split: accuracies}
 

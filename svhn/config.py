@@ -1,48 +1,89 @@
 """The settings of the SVHN task."""
 
-from ml_collections import ConfigDict
+from typing import TYPE_CHECKING, Annotated, Literal, Self
 
-from common import config as configs
+from common.config import shared
+from common.config.fields import (
+    Count,
+    Incidental,
+    Location,
+    Must,
+    Natural,
+    Positive,
+    Section,
+    Share,
+    at_least,
+)
+from common.config.shared import Optimizer
 from common.errors import UserError
 
-KINDS = ("report", "crop", "photo")
-VARIANTS = ("best", "second", "original")
+if TYPE_CHECKING:
+    from ml_collections import ConfigDict
 
 
-def default_config() -> ConfigDict:
-    config = configs.base_config("svhn", source="svhn")
-    config.data.extra = True  # use the `extra` split, if the source has it
-    config.data.folds = 0  # 0: the report's validation rule; k: validate on one of k folds
-    config.data.fold = 0
-    config.data.demo_size = 2000  # training photos in the `demo` source
-    config.data.synthetic_share = 0.2  # of the training examples, drawn from the generator
-    config.data.synthetic_pool = 8000  # how many generated photos there are to draw from
-
-    configs.add_training(
-        config, batch_size=96, epochs=50, name="muon", learning_rate=6e-3, schedule="linear", warmup=0.03,
-        weight_decay=0.1,
-    )  # fmt: skip
-    config.average_decay = 0.99
-    config.validations = 8  # spread evenly over the training
-
-    config.max_digits = 5  # a longer number is flagged as `too_long`
-    config.model = {
-        "kind": "crop",
-        "size": (32, 48),  # height and width that a crop is resized to
-        "dropout": 0.1,
-        "variant": "best",  # report: the row of its accuracy table
-        "channels": (32, 48, 80, 112, 160),  # crop and photo: of the stem, three stages and the columns
-        "depth": 1,  # crop and photo: residual blocks in each of the later stages
-    }
-    config.search = {  # photo only
-        "channels": (16, 32, 56),  # of the detector, at strides 2, 4 and 8
-        "max_pixels": 1_000_000,  # a larger photo is searched at this size
-        "threshold": 2.0,  # the evidence below which a photo has no number
-    }
-    return config
+class Data(shared.Data):
+    source: Annotated[str, Location(("svhn", "demo"))] = "svhn"
+    extra: bool = True  # use the `extra` split, if the source has it
+    # 0: the report's validation rule; k: validate on one of k folds
+    folds: Annotated[int, Must("0, or at least 2", lambda folds: folds == 0 or folds > 1)] = 0
+    fold: Natural = 0
+    demo_size: Count = 2000  # training photos in the `demo` source
+    synthetic_share: Share = 0.2  # of the training examples, drawn from the generator
+    synthetic_pool: Count = 8000  # how many generated photos there are to draw from
 
 
-def scale_up(config: ConfigDict, variant: str) -> None:
+class Model(Section):
+    kind: Literal["report", "crop", "photo"] = "crop"
+    size: tuple[Count, Count] = (32, 48)  # height and width that a crop is resized to
+    dropout: Share = 0.1
+    variant: Literal["best", "second", "original"] = "best"  # report: the row of its accuracy table
+    # crop and photo: of the stem, three stages and the columns
+    channels: tuple[Count, Count, Count, Count, Count] = (32, 48, 80, 112, 160)
+    depth: Count = 1  # crop and photo: residual blocks in each of the later stages
+
+
+class Search(Section):
+    """Of the photo model."""
+
+    channels: tuple[Count, Count, Count] = (16, 32, 56)  # of the detector, at strides 2, 4 and 8
+    max_pixels: Annotated[int, at_least(10_000)] = 1_000_000  # a larger photo is searched at this size
+    threshold: float = 2.0  # the evidence below which a photo has no number
+
+
+class Settings(shared.LoopSettings):
+    task: str = "svhn"
+    name: Annotated[str, Incidental()] = "svhn"
+    data: Data = Data()
+    batch_size: Count = 96
+    epochs: Positive = 50.0
+    optimizer: Optimizer = Optimizer(
+        name="muon", learning_rate=6e-3, schedule="linear", warmup=0.03, weight_decay=0.1
+    )
+    average_decay: Share = 0.99
+    validations: Count = 8  # spread evenly over the training
+    max_digits: Count = 5  # a longer number is flagged as `too_long`
+    model: Model = Model()
+    search: Search = Search()
+
+    def checked(self) -> Self:
+        super().checked()
+        data, model = self.data, self.model
+        self.require("data.fold", data.fold < max(data.folds, 1), "from 0 to data.folds - 1")
+        if model.kind == "report":
+            self.require("model.size", model.size == (50, 50), "(50, 50) for the report's network")
+        else:  # a column is 4 pixels wide, and equal digits need a blank column between them
+            self.require("model.variant", model.variant == "best", "best, except for the report's network")
+            self.require("model.size", model.size[0] >= 8, "at least 8 high")
+            width = 8 * (self.max_digits + 1)
+            self.require("model.size", model.size[1] >= width, f"{width} wide for config.max_digits")
+        return self
+
+
+def default_config() -> "ConfigDict":
+    return Settings().to_config()
+
+
+def scale_up(config: "ConfigDict", variant: str) -> None:
     """The variant `large`: for a GPU and all 235,000 training photos."""
     if variant != "large":
         raise UserError(f"There is no variant {variant!r}. Use 'large' or, with svhn_crop.py, 'short'.")
@@ -57,24 +98,3 @@ def scale_up(config: ConfigDict, variant: str) -> None:
     config.optimizer.learning_rate = 3e-3
     config.average_decay = 0.999
     config.validations = 20
-
-
-def check(config: ConfigDict) -> None:
-    data, model = config.data, config.model
-    configs.require_choice(config, "model.kind", KINDS)
-    configs.require_choice(config, "model.variant", VARIANTS if model.kind == "report" else VARIANTS[:1])
-    for key in ("max_digits", "validations", "data.demo_size", "data.synthetic_pool", "model.depth"):
-        configs.require(config, key, config[key] > 0, "above 0")
-    for key, count in (("model.size", 2), ("model.channels", 5), ("search.channels", 3)):
-        holds = len(config[key]) == count and all(isinstance(n, int) and n > 0 for n in config[key])
-        configs.require(config, key, holds, f"{count} whole numbers above 0")
-    configs.require(config, "data.folds", data.folds == 0 or data.folds > 1, "0, or at least 2")
-    configs.require(config, "data.fold", 0 <= data.fold < max(data.folds, 1), "from 0 to data.folds - 1")
-    configs.require(config, "data.synthetic_share", 0 <= data.synthetic_share < 1, "at least 0 and below 1")
-    configs.require(config, "search.max_pixels", config.search.max_pixels >= 10_000, "at least 10000")
-    if model.kind == "report":
-        configs.require(config, "model.size", model.size == (50, 50), "(50, 50) for the report's network")
-    else:  # a column is 4 pixels wide, and equal digits need a blank column between them
-        configs.require(config, "model.size", model.size[0] >= 8, "at least 8 high")
-        width = 8 * (config.max_digits + 1)
-        configs.require(config, "model.size", model.size[1] >= width, f"{width} wide for config.max_digits")

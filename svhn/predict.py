@@ -4,10 +4,11 @@ A run of svhn_photo.py searches the whole photo. The other runs take the picture
 """
 
 from common import cli
+from svhn.task import TASK
 
 if __name__ == "__main__":
     cli.predict(
-        "svhn",
+        TASK,
         __doc__,
         min_confidence={"type": float, "default": 0.0, "help": "withhold less confident readings (0 to 1)"},
         threshold={

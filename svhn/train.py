@@ -1,6 +1,7 @@
 """Trains a reader of house numbers, and scores it."""
 
 from common import cli
+from svhn.task import TASK
 
 if __name__ == "__main__":
-    cli.train("svhn", __doc__)
+    cli.train(TASK, __doc__)

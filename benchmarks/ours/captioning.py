@@ -10,12 +10,11 @@ from pathlib import Path
 import jax
 import numpy as np
 from huggingface_hub.constants import HF_HUB_CACHE
-from ml_collections import ConfigDict
 
 from benchmarks.command import measure
 from benchmarks.ours.training import stepper, train_command
 from benchmarks.worker import Facts, Work
-from captioning.config import default_config
+from captioning.config import Settings
 from captioning.data import inputs, sources
 from captioning.models import saved
 from captioning.models.encoders import weights
@@ -25,7 +24,7 @@ from captioning.text import corpus, vocabulary
 from captioning.training import job
 from common import config as configs
 from common.data.dataset import Dataset
-from common.runs.run import open_run
+from common.runs.folder import Folder
 
 TUTORIAL_CIDER = 0.372
 TUTORIAL = {
@@ -37,8 +36,8 @@ TUTORIAL = {
 }
 
 
-def tutorial(folder: Path) -> tuple[ConfigDict, Dataset, corpus.Corpus, FrozenEncoder]:
-    config = configs.load("resnet_lstm.py", TUTORIAL, default_config())
+def tutorial(folder: Path) -> tuple[Settings, Dataset, corpus.Corpus, FrozenEncoder]:
+    config = configs.load("resnet_lstm.py", TUTORIAL, Settings)
     data = sources.prepare(str((folder / "flickr8k").resolve()), config.data)
     written = data["train"].column("captions")
     texts = corpus.build(written, vocabulary.learn(written, config.data.min_count), config.data.max_words)
@@ -103,8 +102,8 @@ def epoch(folder: Path) -> Work:
 
 
 def decode(folder: Path) -> Work:
-    run = open_run(folder / "run", default_config())
-    stored, data = saved.read(run), sources.prepare(run.config.data.source, run.config.data)
+    run = Folder.open(folder / "run", Settings)
+    stored, data = saved.read(run.model), sources.prepare(run.settings.data.source, run.settings.data)
     evaluator = evaluation.Evaluator(data["validation"], stored.model, stored.vocabulary, stored.frozen)
     variables = jax.block_until_ready(stored.variables)
     return lambda: {"mean_words": np.mean([len(caption.ids) for caption in evaluator.caption(variables)])}

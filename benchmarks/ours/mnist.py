@@ -13,7 +13,7 @@ from benchmarks.worker import Facts, Work
 from common import config as configs
 from common.runs import run
 from common.training import loop
-from mnist.config import default_config
+from mnist.config import Settings
 from mnist.data import sources
 from mnist.data.sources import Digits
 from mnist.models import classifier
@@ -42,7 +42,7 @@ def svm_fit(folder: Path) -> Work:
 
 def solve(folder: Path, method: str) -> Work:
     """All that `train` computes: features, the choice of lambda on validation pictures, and the refit."""
-    config, (train, validation, test, _) = default_config(method), _splits(folder)
+    config, (train, validation, test, _) = Settings.defaults_for({"method": method}), _splits(folder)
     scorer = classifier.scorer(config, CLASSES, [])
     return _timed(
         lambda: solving.solve(config, train, validation, CLASSES).variables,
@@ -53,7 +53,7 @@ def solve(folder: Path, method: str) -> Work:
 
 def short(folder: Path, method: str) -> Work:
     """A schedule fixed beforehand, with its validation and checkpoints."""
-    config = configs.load(f"mnist_{method}.py:short", {}, default_config())
+    config = configs.load(f"mnist_{method}.py:short", {}, Settings)
     train, validation, test, _ = _splits(folder)
     hidden = list(config.mlp.hidden) if method == "mlp" else []
     scorer = classifier.scorer(config, CLASSES, hidden)

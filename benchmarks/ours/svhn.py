@@ -4,14 +4,13 @@ from pathlib import Path
 
 import jax
 import numpy as np
-from ml_collections import ConfigDict
 
 from benchmarks.ours.training import stepper, train_command
 from benchmarks.worker import Facts, Work
 from common import config as configs
 from common.training import loop
-from svhn import task
-from svhn.config import default_config
+from svhn import experiment
+from svhn.config import Settings
 from svhn.data import photos, sources
 from svhn.models import decoding
 
@@ -59,6 +58,6 @@ def _splits(folder: Path) -> dict[str, photos.Photos]:
     return photos.partition(sources.prepare(str((folder / "svhn").resolve()), True, 1), folds=0, fold=0)
 
 
-def _job(folder: Path, name: str) -> tuple[ConfigDict, loop.Job]:
-    config = configs.load(name, {"data.synthetic_pool": "500"}, default_config())  # a step is the same work
-    return config, task.build_job(config, task.build_reader(config), _splits(folder))
+def _job(folder: Path, name: str) -> tuple[Settings, loop.Job]:
+    config = configs.load(name, {"data.synthetic_pool": "500"}, Settings)  # a step is the same work
+    return config, experiment.build_job(config, experiment.build_reader(config), _splits(folder))

@@ -6,16 +6,16 @@ from collections.abc import Callable
 from pathlib import Path
 
 import jax
-from ml_collections import ConfigDict
 
 from benchmarks.command import measure
 from benchmarks.worker import Facts
+from common.config.shared import LoopSettings
 from common.data import batches
 from common.system import devices
 from common.training import loop, step
 
 
-def stepper(job: loop.Job, config: ConfigDict, count: int) -> Callable[[], step.State]:
+def stepper(job: loop.Job, config: LoopSettings, count: int) -> Callable[[], step.State]:
     """Each call takes the job's next `count` steps, with its input pipeline."""
     phase, decay = job.phases[0], config.average_decay
     train_step = step.compile_step(phase.loss, phase.optimizer, config.seed, decay)
@@ -29,7 +29,7 @@ def stepper(job: loop.Job, config: ConfigDict, count: int) -> Callable[[], step.
         first = int(state.step)
         with batches.prefetch(phase.load, first, first + count) as loaded:
             for batch in loaded:
-                state, _ = train_step(state, batch)
+                state, _ = train_step(state, batch, job.frozen)
         return jax.block_until_ready(state)
 
     return advance

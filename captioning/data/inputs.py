@@ -6,8 +6,8 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float, Int
-from ml_collections import ConfigDict
 
+from captioning.config import Encoder
 from captioning.data import feature_cache, views
 from captioning.data.feature_cache import CachedView
 from captioning.data.views import Encoding, Framing
@@ -19,7 +19,7 @@ Rows = Int[np.ndarray, " batch"]
 Draws = Float[np.ndarray, "batch 3"]  # uniform random numbers, which choose each picture's view
 
 
-def fill_cache(data: Dataset, frozen: Encoding, settings: ConfigDict) -> None:
+def fill_cache(data: Dataset, frozen: Encoding, settings: Encoder) -> None:
     """All that a run will need at once, so that a disk too small for it is found before training."""
     held_out = [CachedView(frozen, split) for name, split in data.splits.items() if name != "train"]
     feature_cache.fill(
@@ -36,7 +36,7 @@ def for_evaluation(split: Split, spec: Framing, frozen: Encoding | None) -> Call
 
 
 def for_training(
-    split: Split, spec: Framing, frozen: Encoding | None, settings: ConfigDict
+    split: Split, spec: Framing, frozen: Encoding | None, settings: Encoder
 ) -> Callable[[Rows, Draws], Any]:
     if frozen is None or not settings.cache:
         return _fresh_views(split, spec, augment=settings.views > 0)
@@ -45,7 +45,7 @@ def for_training(
     return lambda rows, draws: feature_cache.read([cached[int(d * len(cached))] for d in draws[:, 0]], rows)
 
 
-def _training_views(split: Split, frozen: Encoding, settings: ConfigDict) -> list[CachedView]:
+def _training_views(split: Split, frozen: Encoding, settings: Encoder) -> list[CachedView]:
     augmented = [CachedView(frozen, split, (settings.view_seed, view)) for view in range(settings.views)]
     return augmented or [CachedView(frozen, split)]
 

@@ -9,7 +9,7 @@ from typing import NamedTuple
 import numpy as np
 from PIL import Image, ImageDraw
 
-from common import cli
+from common.system.commands import Parser, entry_point
 
 SIZE = 96
 COLOURS = {
@@ -75,9 +75,9 @@ def draw(scene: Scene) -> Image.Image:
     return image.reduce(2)
 
 
-@cli.command
+@entry_point
 def main() -> None:
-    parser = cli.Parser(__doc__, prog="python -m captioning.data.scenes")
+    parser = Parser(__doc__, prog="python -m captioning.data.scenes")
     parser.add_argument("folder", type=Path)
     parser.add_argument("--count", type=int, default=8)
     arguments = parser.parse_args()

@@ -3,8 +3,7 @@
 from collections.abc import Iterator, Sequence
 from functools import partial
 
-from ml_collections import ConfigDict
-
+from captioning.config import Data
 from captioning.data import coco, flickr8k, own, photos, scenes
 from captioning.data.photos import Photo
 from common.data import dataset, images
@@ -16,7 +15,7 @@ SPLITS = ("train", "validation", "test")
 
 
 def prepare(
-    source: str, settings: ConfigDict, one_of: Sequence[str] = (), default_split: str = ""
+    source: str, settings: Data, one_of: Sequence[str] = (), default_split: str = ""
 ) -> dataset.Dataset:
     """With `one_of`, downloads and prepares only the first of those splits that the source has.
 

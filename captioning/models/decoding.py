@@ -13,7 +13,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from captioning.models.decoders.base import Cache, Decoder, repeat
 from captioning.models.features import Features
 from captioning.text.tokenizer import SpecialIds
-from common.runs.run import Variables
+from common.nn.compute import Variables
 
 FEWEST_ROWS = 16  # below this, reading the weights takes longer than multiplying by them
 IMPOSSIBLE = -1e30  # finite, so that a masked loss has a gradient

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from captioning.models.decoders.base import FROZEN, Decoder
 from captioning.models.decoding import Captions, Decoding, generate
 from captioning.models.features import Extractor, Features
-from common.runs.run import Variables
+from common.nn.compute import Variables
 
 
 @dataclass(frozen=True)

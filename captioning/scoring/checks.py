@@ -20,12 +20,14 @@ DANGLING_WORDS = frozenset(
 
 
 def caption_checks(
-    captions: Sequence[Words], ended: Bool[np.ndarray, " picture"], training: UInt64[np.ndarray, " captions"]
-) -> dict[str, float]:
+    captions: Sequence[Words],
+    ended: Bool[np.ndarray, " picture"],
+    training: UInt64[np.ndarray, " captions"] | None,
+) -> dict[str, float | None]:
     """Shares of the captions."""
     return {
         "distinct": len(set(map(tuple, captions))) / len(captions),
-        "copied": float(np.isin(hash_captions(captions), training).mean()),
+        "copied": None if training is None else float(np.isin(hash_captions(captions), training).mean()),
         "cut_off": float(1 - ended.mean()),
         "dangling": float(np.mean([not DANGLING_WORDS.isdisjoint(words[-1:]) for words in captions])),
     }

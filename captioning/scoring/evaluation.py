@@ -17,8 +17,9 @@ from captioning.models.model import Model
 from captioning.scoring import checks
 from captioning.text.tokenizer import Tokenizer
 from common.data.dataset import Split
+from common.nn.compute import Variables
 from common.runs import seen, uncertainty
-from common.runs.run import Metrics, Run, Variables
+from common.runs.folder import Metrics
 from common.system.inference import map_examples
 from common.system.progress import log
 
@@ -64,11 +65,11 @@ class Evaluator:
             found["confidence_gap"] = checks.confidence_gap([each.confidence for each in captions], ciders)
         words = [self.tokenizer.scored_words(caption.ids) for caption in captions]
         ended = np.array([not caption.cut_off for caption in captions])
-        found |= checks.caption_checks(words, ended, trained_on["captions"])
-        found |= seen.count(picture_hashes(self.split), trained_on["pictures"], self.split.name)
+        found |= checks.caption_checks(words, ended, trained_on.get("captions"))
+        found |= seen.count(picture_hashes(self.split), trained_on.get("pictures"), self.split.name)
         return Assessment(found, captions, ciders)
 
-    def save(self, run: Run, subfolder: str, assessment: Assessment) -> None:
+    def as_coco_results(self, assessment: Assessment) -> bytes:
         """COCO's results format, with each picture's own score."""
         ids = [
             int(id_) if id_.isdecimal() and id_ == str(int(id_)) else id_ for id_ in self.split.column("id")
@@ -81,7 +82,7 @@ class Evaluator:
             for id_, caption, cider in zip(ids, assessment.captions, ciders, strict=True)
         ]
         # ASCII with escapes, because COCO's own tools open the file in the locale's encoding.
-        run.write(f"{subfolder}/{self.split.name}.json", json.dumps(results, indent=1).encode("ascii"))
+        return json.dumps(results, indent=1).encode("ascii")
 
 
 def picture_hashes(split: Split) -> seen.Hashes:

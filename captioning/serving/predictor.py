@@ -1,4 +1,4 @@
-"""Captions for new pictures, from a run folder alone."""
+"""Captions for new pictures, from a model folder alone."""
 
 import hashlib
 import os
@@ -10,7 +10,7 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from PIL import Image
 
-from captioning.config import default_config
+from captioning.config import Settings
 from captioning.data import views
 from captioning.data.feature_cache import encoder_batch_size
 from captioning.models import saved
@@ -19,7 +19,7 @@ from captioning.models.decoding import Captions
 from captioning.serving import heat_maps
 from common.data import images
 from common.errors import UserError
-from common.runs.run import open_run
+from common.runs.folder import Folder
 from common.serving.predictor import Predictor, Row
 from common.system import cache
 from common.system.inference import apply_padded, batches_ahead
@@ -41,15 +41,12 @@ class Explanation(NamedTuple):
 class Captioner(Predictor[Prepared]):
     """A row is `caption`, `confidence` and `cut_off`, and with heat maps also `attention`, a path."""
 
-    def __init__(
-        self, workdir: str | os.PathLike[str], attention: str | os.PathLike[str] | None = None
-    ) -> None:
-        run = open_run(workdir, default_config())
-        self._saved = saved.read(run)
+    def __init__(self, folder: Folder[Settings], attention: str | os.PathLike[str] | None = None) -> None:
+        self._saved = saved.read(folder)
         self.has_heat_maps = self._saved.model.decoder.has_heat_maps
         if attention and not self.has_heat_maps:
             raise UserError(
-                f"The decoder of {workdir} weighs no regions, and so has no heat maps. "
+                f"The decoder of {folder.path} weighs no regions, and so has no heat maps. "
                 "Train configs/spatial_attn.py or configs/siglip.py."
             )
         self._heat_map_folder = Path(attention).expanduser() if attention else None

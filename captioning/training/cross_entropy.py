@@ -12,7 +12,7 @@ from captioning.data.inputs import Draws, Rows
 from captioning.models.model import Model
 from captioning.text.corpus import Corpus
 from common.data.batches import Batch, Plan
-from common.runs.run import Variables
+from common.nn.compute import Variables
 from common.system import devices
 from common.training.step import Aux, Loss
 

@@ -6,10 +6,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from ml_collections import ConfigDict
 
+from captioning.config import Settings
 from captioning.text.vocabulary import FIRST_WORD
-from common.runs.run import MODEL_FILE, Run, Variables
+from common.nn.compute import Variables
+from common.runs.folder import MODEL_FILE, Folder
 from common.system.progress import log
 
 # The settings that decide the weights' shapes and meaning.
@@ -25,15 +26,15 @@ ARCHITECTURE = (
 )
 
 
-def adopt_architecture(config: ConfigDict, parent: Run) -> None:
-    changed = [key for key in ARCHITECTURE if config[key] != parent.config[key]]
-    config.update_from_flattened_dict({key: parent.config[key] for key in changed})
+def adopt_architecture(config: Settings, parent: Folder[Settings]) -> Settings:
+    changed = {key: parent.settings[key] for key in ARCHITECTURE if config[key] != parent.settings[key]}
     if changed:
-        log.info("Taken from %s: %s", parent.folder, ", ".join(f"{key}={config[key]}" for key in changed))
+        log.info("Taken from %s: %s", parent.path, ", ".join(f"{k}={v}" for k, v in changed.items()))
+    return config.updated(changed)
 
 
-def fingerprint(parent: Run) -> str:
-    with (parent.folder / MODEL_FILE).open("rb") as file:
+def fingerprint(parent: Folder[Settings]) -> str:
+    with (parent.path / MODEL_FILE).open("rb") as file:
         return hashlib.file_digest(file, "sha256").hexdigest()
 
 

@@ -6,17 +6,19 @@ from typing import Any
 import jax
 import optax
 from jaxtyping import PRNGKeyArray
-from ml_collections import ConfigDict
 
+from captioning.config import Settings
 from captioning.data import inputs
 from captioning.models.features import FrozenEncoder
 from captioning.models.model import Model
 from captioning.scoring import evaluation
 from captioning.text.corpus import Corpus
 from captioning.training import cross_entropy, fine_tuning, self_critical
+from common.config.shared import Optimizer
 from common.data.batches import Batch, Plan
 from common.data.dataset import Dataset
-from common.runs.run import Metrics, Variables
+from common.nn.compute import Variables
+from common.runs.folder import Metrics
 from common.system import devices
 from common.system.progress import log
 from common.training import optimizers
@@ -27,7 +29,7 @@ FEWEST_STEPS_BETWEEN_VALIDATIONS = 25
 
 
 def build_job(
-    config: ConfigDict,
+    config: Settings,
     data: Dataset,
     corpus: Corpus,
     model: Model,
@@ -47,7 +49,7 @@ def build_job(
     validation = evaluation.Evaluator(data["validation"], model, corpus.tokenizer, frozen)
     encode = _encoding_step(frozen) if frozen and not config.encoder.cache else None
 
-    def phase(plan: Plan, epochs: float, optimizer: ConfigDict, **parts: Any) -> Phase:
+    def phase(plan: Plan, epochs: float, optimizer: Optimizer, **parts: Any) -> Phase:
         steps = plan.steps(epochs)
         return Phase(
             optimizer=_optimizer(optimizer, steps, config),
@@ -95,7 +97,7 @@ def build_job(
             variables["params"]["encoder"] = encoder
         return variables
 
-    def graft(variables: Variables) -> Variables:
+    def load_pretrained(variables: Variables) -> Variables:
         if parent:
             variables = fine_tuning.inherit(variables, parent)
         if not (frozen or is_new):
@@ -107,10 +109,16 @@ def build_job(
 
     if reason := validation.scorer.why_no_cider:
         log.warning("%s ROUGE-L will choose the model to keep.", reason)
-    return Job(initialize, phases, validate, select_by="rouge_l" if reason else "cider", graft=graft)
+    return Job(
+        initialize,
+        phases,
+        validate,
+        select_by="rouge_l" if reason else "cider",
+        load_pretrained=load_pretrained,
+    )
 
 
-def _optimizer(settings: ConfigDict, steps: int, config: ConfigDict) -> optax.GradientTransformation:
+def _optimizer(settings: Optimizer, steps: int, config: Settings) -> optax.GradientTransformation:
     optimizer = optimizers.build(settings, steps)
     if not config.encoder.train:
         return optimizer

@@ -18,7 +18,7 @@ from captioning.models.model import Model
 from captioning.text.corpus import Corpus
 from captioning.training.cross_entropy import token_surprise, trimmed_length
 from common.data.batches import Batch, Plan
-from common.runs.run import Variables
+from common.nn.compute import Variables
 from common.system import devices
 from common.training.step import Aux, Loss
 

@@ -7,8 +7,6 @@ from captioning.serving import heat_maps
 from captioning.serving.predictor import Captioner
 from common.serving import web
 
-TITLE = "Caption a photo"
-
 
 def lay_out(captioner: Captioner) -> None:
     def caption(path: str | None) -> tuple[str, list[tuple[Image.Image, str]]]:
@@ -29,3 +27,6 @@ def lay_out(captioner: Captioner) -> None:
                 show_label=False, columns=5, height="auto", buttons=[], visible=captioner.has_heat_maps
             )
     photo.change(caption, photo, [text, maps], api_name="predict")
+
+
+PAGE = web.Page("Caption a photo", lay_out)

@@ -10,9 +10,11 @@ from functools import lru_cache
 from typing import Any
 
 import grain
+import jax
 import numpy as np
 from jaxtyping import Int
 
+from common.errors import UserError
 from common.system import devices
 from common.system.parallel import thread_count
 from common.system.progress import log
@@ -37,11 +39,15 @@ class Plan:
         lengths: Int[np.ndarray, " count"] | None = None,
         buckets: int = 1,
     ) -> None:
-        devices.check_batch_size(batch_size)
-        fitting = devices.evenly_shared(max((1 << count.bit_length() - 1) // FEWEST_STEPS, SMALLEST_BATCH))
+        fitting = max((1 << count.bit_length() - 1) // FEWEST_STEPS, SMALLEST_BATCH)
         if count < FEWEST_STEPS * batch_size and fitting < batch_size:
             batch_size = fitting
             log.info("There are only %d training examples, so the batch size is %d", count, batch_size)
+        if jax.process_count() > 1 and batch_size % jax.device_count():
+            raise UserError(
+                f"With {count} examples a batch has {batch_size}, which {jax.device_count()} devices "
+                "on several hosts cannot share. Train so small a set in one process."
+            )
         self.count, self.batch_size, self.seed = count, batch_size, seed
         self.steps_per_epoch = max(count // batch_size, 1)
         self._padded_lengths = np.zeros(count, int) if lengths is None else _round_up(lengths, buckets)

@@ -1,9 +1,11 @@
 """How a network computes. Callers choose, so that tracing never depends on the host."""
 
-from typing import Literal, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import jax.numpy as jnp
 from jax.typing import DTypeLike
+
+Variables = dict[str, Any]  # Flax collections: "params", "batch_stats", ...
 
 
 class Compute(NamedTuple):

@@ -12,13 +12,13 @@ from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 
 from common.system import devices
-from common.runs.run import Run
+from common.runs.folder import Folder
 
 HISTORY_FILE = "metrics.jsonl"
 
 
-def read(run: Run) -> list[dict[str, Any]]:
-    path = run.folder / HISTORY_FILE
+def read(run: Folder[Any]) -> list[dict[str, Any]]:
+    path = run.path / HISTORY_FILE
     lines = path.read_text().split("\n")[:-1] if path.exists() else []  # a kill may have cut the last line
     return [json.loads(line) for line in lines]
 
@@ -26,15 +26,15 @@ def read(run: Run) -> list[dict[str, Any]]:
 class History:
     """Continues the record after `step`, dropping whatever a killed run logged past its checkpoint."""
 
-    def __init__(self, run: Run, step: int) -> None:
+    def __init__(self, run: Folder[Any], step: int) -> None:
         kept = [row for row in read(run) if row["step"] <= step]
         run.write(HISTORY_FILE, "".join(json.dumps(row) + "\n" for row in kept).encode())
-        self._path = run.folder / HISTORY_FILE
+        self._path = run.path / HISTORY_FILE
         self._started = time.monotonic() - (kept[-1]["seconds"] if kept else 0)
         if devices.is_lead():
             # Not `SummaryWriter`, whose thread dies on a full disk and leaves the training waiting for it.
-            (run.folder / "tensorboard").mkdir(exist_ok=True)
-            self._events = EventsWriter(str(run.folder / "tensorboard/events"))
+            (run.path / "tensorboard").mkdir(exist_ok=True)
+            self._events = EventsWriter(str(run.path / "tensorboard/events"))
             self._write(step + 1, session_log=SessionLog(status=SessionLog.START))
 
     def add(self, step: int, epoch: float, phase: str, split: str, metrics: Mapping[str, Any]) -> None:

@@ -3,24 +3,23 @@
 import json
 import platform
 import subprocess
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from importlib import metadata
 from pathlib import Path
 from typing import Any
 
 import jax
-from ml_collections import ConfigDict
 
-from common import config as configs
+from common.config import flatten
+from common.config.shared import Settings
 
 PACKAGES = ("optotype", "jax", "jaxlib", "flax", "optax", "orbax-checkpoint", "grain", "numpy", "pillow")
 OPEN_ENDED_SCHEDULES = ("constant", "exponential")
 
 
-def of_experiment(config: ConfigDict, fingerprints: Mapping[str, str]) -> dict[str, Any]:
+def of_experiment(settings: Settings, fingerprints: Mapping[str, str]) -> dict[str, Any]:
     """Everything that is meant to affect the result."""
-    settings = {f"config.{key}": value for key, value in configs.decisive_settings(config).items()}
-    return json.loads(json.dumps(settings | _named(fingerprints)))
+    return json.loads(json.dumps(dict(flatten(settings.decisive(), "config.")) | _named(fingerprints)))
 
 
 def environment() -> dict[str, Any]:
@@ -49,17 +48,14 @@ def differences(before: Mapping[str, Any], now: Mapping[str, Any]) -> dict[str, 
     }
 
 
-def extends(before: Mapping[str, Any], now: Mapping[str, Any], key: str) -> bool:
+def extends(before: Mapping[str, Any], now: Mapping[str, Any], key: str, phases: Sequence[str]) -> bool:
     """Whether the change to `key` only adds steps to the end of a run, and leaves all earlier ones alone."""
-    # The first phase's settings are at the config's top, and a later phase has a section like them.
-    phases = [
-        name.removesuffix("optimizer.schedule") for name in before if name.endswith("optimizer.schedule")
-    ]
-    phase = key.removesuffix("epochs")
-    if phase not in phases or now.get(key, 0) <= before[key]:
+    lengths = [f"config.{phase}epochs" for phase in phases]
+    if key not in lengths or now[key] <= before[key]:
         return False
-    later = [other for other in phases if len(other) > len(phase) and before[f"{other}epochs"]]
-    return not later and (not before[key] or before[f"{phase}optimizer.schedule"] in OPEN_ENDED_SCHEDULES)
+    is_last = not any(before[later] for later in lengths[lengths.index(key) + 1 :])
+    schedule = before[key.removesuffix("epochs") + "optimizer.schedule"]
+    return is_last and (not before[key] or schedule in OPEN_ENDED_SCHEDULES)
 
 
 def _named(fingerprints: Mapping[str, str]) -> dict[str, str]:

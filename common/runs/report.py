@@ -14,14 +14,14 @@ import numpy as np
 from matplotlib.figure import Figure
 from PIL import Image
 
-from common import config as configs
+from common.config import flatten
 from common.system import devices
 from common.runs import history
 from common.data import images
 from common.system.progress import log
-from common.runs.run import RESULTS_FILE
-from common.runs.run import Results
-from common.runs.run import Run
+from common.runs.folder import RESULTS_FILE
+from common.runs.folder import Results
+from common.runs.folder import Folder
 
 NOT_CURVES = ("step", "epoch", "seconds", "phase", "split", "examples_per_second", "input_share")
 
@@ -52,41 +52,21 @@ class Gallery:
 Section = Table | Plot | Gallery
 
 
-def publish(run: Run, results: Results, sections: Sequence[Section], skipped: Sequence[str] = ()) -> None:
-    """Writes a finished run's `results.json` and `report.html`."""
-    if not devices.is_lead():
-        return
-    config = run.config
-    flags = [f"--config={run.folder / 'config.json'}", f"--workdir={run.folder}-again"]
-    command = f"python -m {config.task}.train {shlex.join(flags)}"
-    left_out = [Table(f"Skipped in the data: {len(skipped):,}", ["reason"], [[r] for r in skipped[:1000]])]
-    page = [
-        scores_table(results),
-        *_curves(history.read(run)),
-        *sections,
-        *(left_out if skipped else []),
-        Table("Config", ["setting", "value"], [(k, json.dumps(v)) for k, v in configs.flatten(config)]),
-    ]
-    run.write("report.html", render(f"{config.task}: {config.name}", page, command).encode(errors="replace"))
-    run.write_json(RESULTS_FILE, results)  # last, since it says that the run is finished
-    log.info("Report: %s", run.folder / "report.html")
-
-
-def scores_table(results: Results) -> Table:
-    flat = {split: dict(configs.flatten(metrics)) for split, metrics in results.items()}
+def scores_table(results: Results, note: str = "") -> Table:
+    flat = {split: dict(flatten(metrics)) for split, metrics in results.items()}
     names = dict.fromkeys(name for metrics in flat.values() for name in metrics)
     rows = [[name, *(metrics.get(name) for metrics in flat.values())] for name in names]
-    return Table("Scores", ["", *flat], rows, "The validation split chose the model.")
+    return Table("Scores", ["", *flat], rows, note)
 
 
-def render(title: str, sections: Sequence[Section], command: str = "") -> str:
+def render(title: str, sections: Sequence[Section], command: str = "") -> bytes:
     environment = jinja2.Environment(autoescape=True, trim_blocks=True, lstrip_blocks=True)
-    environment.filters.update(cell=_cell, plot_uri=_plot_uri, picture_uri=_picture_uri)
+    environment.filters.update(cell=cell, plot_uri=_plot_uri, picture_uri=_picture_uri)
     template = environment.from_string(resources.files("common.runs").joinpath("report.html").read_text())
-    return template.render(title=title, sections=sections, command=command)
+    return template.render(title=title, sections=sections, command=command).encode(errors="replace")
 
 
-def _curves(rows: Sequence[Mapping[str, Any]]) -> list[Plot]:
+def curves(rows: Sequence[Mapping[str, Any]]) -> list[Plot]:
     names = list(dict.fromkeys(name for row in rows for name in row if name not in NOT_CURVES))
     if not names:
         return []
@@ -103,7 +83,7 @@ def _curves(rows: Sequence[Mapping[str, Any]]) -> list[Plot]:
     return [Plot("Training", figure)]
 
 
-def _cell(value: Any) -> str:
+def cell(value: Any) -> str:
     if isinstance(value, float | np.floating):
         return f"{value:.4f}" if value == 0 or 1e-3 <= abs(float(value)) < 1e3 else f"{value:.6g}"
     return "-" if value is None else str(value)

@@ -1,146 +1,69 @@
-"""The run folder: what a run is called, what it records, and opening it again."""
+"""Starting a run: finding its folder, claiming it, and recording what it is."""
 
-import json
-import os
+import glob
 from collections.abc import Iterator, Mapping
-from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
+from contextlib import ExitStack, contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import filelock
-import numpy as np
-import safetensors
-import safetensors.numpy
-from flax import traverse_util
-from ml_collections import ConfigDict
 
-from common.system import cache
-from common.system import devices
-from common.runs import identity
-from common import config as configs
+from common.config.loading import S
+from common.config.shared import Settings
+from common.data.files import RUN_LOCK, is_hidden
 from common.errors import UserError
-from common.data.files import RUN_LOCK
-from common.data.files import is_hidden
+from common.runs import identity
+from common.runs.folder import CHECKPOINT_FOLDER, MODEL_FILE, MODEL_FOLDER, RESULTS_FILE, Folder
+from common.runs.manifest import CONFIG_FILE, FORMAT_VERSION, MANIFEST_FILE, RUN_FORMAT
+from common.system import cache, devices
 from common.system.progress import log
 
-FORMAT_VERSION = 1
-MODEL_FILE = "model.safetensors"
-CHECKPOINT_FOLDER = "checkpoints"
-RESULTS_FILE = "results.json"
-
-Metrics = dict[str, Any]
-Results = dict[str, Metrics]  # by split
-Variables = dict[str, Any]  # Flax collections: "params", "batch_stats", ...
-
-
-@dataclass(frozen=True)
-class Run:
-    """With several hosts, only the first writes; on the others the writing methods do nothing."""
-
-    folder: Path
-    config: ConfigDict
-    manifest: Mapping[str, Any]
-
-    def write(self, name: str, content: bytes) -> None:
-        if devices.is_lead():
-            cache.write_atomically(self.folder / name, content)
-
-    def write_json(self, name: str, value: Any) -> None:
-        self.write(name, (json.dumps(value, indent=1, ensure_ascii=False) + "\n").encode())
-
-    def read_json(self, name: str) -> Any:
-        with self._reading(name):
-            return json.loads((self.folder / name).read_bytes())
-
-    def save_arrays(self, tree: Mapping[str, Any], name: str = MODEL_FILE, **notes: Any) -> None:
-        """Saves nested dictionaries of arrays, together with small JSON-like notes."""
-        flat = traverse_util.flatten_dict(dict(tree), sep="/")
-        arrays = {key: np.asarray(array, order="C") for key, array in flat.items()}
-        self.write(name, safetensors.numpy.save(arrays, {"notes": json.dumps(notes)}))
-
-    def load_arrays(self, name: str = MODEL_FILE) -> Variables:
-        with self._reading(name):
-            return traverse_util.unflatten_dict(safetensors.numpy.load_file(self.folder / name), sep="/")
-
-    def notes(self, name: str = MODEL_FILE) -> dict[str, Any]:
-        with self._reading(name), safetensors.safe_open(self.folder / name, "numpy") as file:
-            return json.loads(file.metadata()["notes"])
-
-    def save_evaluation(self, split: str, fingerprint: str, metrics: Metrics) -> str:
-        """Keeps what `evaluate` found apart from the run's own results. Returns the subfolder."""
-        subfolder = f"evaluations/{split}-{fingerprint[:8]}"
-        self.write_json(f"{subfolder}/results.json", {split: metrics})
-        log.info("Evaluation saved in %s", self.folder / subfolder)
-        return subfolder
-
-    def unsplit(self, source: str | None, split: str | None) -> str:
-        """The split under which `evaluate` scores all of a source that has none; empty to split it."""
-        is_own = not source or Path(source).expanduser().resolve() == Path(self.config.data.source).resolve()
-        return "" if not source or (is_own and split) else split or "test"
-
-    def check_data(self, fingerprint: str) -> None:
-        """Changed files could put training pictures in another split of what passes for the run's data."""
-        if fingerprint != self.manifest["fingerprints"]["data"]:
-            source = self.config.data.source
-            raise UserError(
-                f"The data in {source} has changed since this run was trained. "
-                f"To score it as it is now, pass --source={source}."
-            )
-
-    @contextmanager
-    def _reading(self, name: str) -> Iterator[None]:
-        try:
-            yield
-        except FileNotFoundError as error:
-            raise UserError(
-                f"{self.folder} has no {name} yet. Run its train command to finish it."
-            ) from error
-        except (ValueError, safetensors.SafetensorError) as error:
-            raise UserError(f"{self.folder / name} is damaged ({error}). Restore it from a copy.") from error
-
-
-def open_run(workdir: str | os.PathLike[str], defaults: ConfigDict) -> Run:
-    """An existing run of the task that `defaults` belongs to."""
-    folder = Path(workdir).expanduser().absolute()
-    if not (folder / "manifest.json").is_file():
-        raise UserError(
-            f"{workdir} is not a run folder. Give the folder that train wrote, such as runs/NAME."
-        )
-    manifest = Run(folder, defaults, {}).read_json("manifest.json")
-    if not isinstance(manifest, dict) or manifest.get("format") != "optotype":
-        raise UserError(f"{workdir} holds something other than a run. Give another --workdir.")
-    if manifest["format_version"] > FORMAT_VERSION:
-        raise UserError(f"{workdir} was written by a newer optotype. Upgrade to open it.")
-    return Run(folder, configs.from_json(folder / "config.json", defaults), manifest)
+DEFAULT_PARENT = Path("runs")
 
 
 @contextmanager
-def start(config: ConfigDict, workdir: Path | None, fingerprints: Mapping[str, str]) -> Iterator[Run]:
+def start(settings: S, workdir: Path | None, fingerprints: Mapping[str, str]) -> Iterator[Folder[S]]:
     """Creates or resumes a run. `fingerprints` has "data", and whatever else was read from outside."""
-    experiment = identity.of_experiment(config, fingerprints)
+    experiment = identity.of_experiment(settings, fingerprints)
     _check_hosts_agree(experiment)
-    default = Path("runs") / f"{config.name}-{cache.digest(experiment)[:8]}"
-    folder = (workdir or default).expanduser().absolute()
-    manifest = {"format": "optotype", "format_version": FORMAT_VERSION, **identity.environment()}
-    run = Run(folder, configs.with_absolute_paths(config), manifest | {"fingerprints": dict(fingerprints)})
+    folder = (workdir or _default_folder(settings, experiment)).absolute()
+    manifest = {"format": RUN_FORMAT, "format_version": FORMAT_VERSION, **identity.environment()}
+    run = Folder(folder, settings.with_absolute_paths(), manifest | {"fingerprints": dict(fingerprints)})
     with ExitStack() as stack:
         if devices.is_lead():
             check_workdir(folder)
             stack.enter_context(_claim(folder))
             _record(run, experiment)
-        _check_hosts_share(run)
+        devices.wait_for_all_hosts("run folder")
+        if not (folder / MANIFEST_FILE).exists():
+            raise UserError(
+                f"This host cannot see {folder}. Give a --workdir on a file system that all hosts share."
+            )
         log.info("Run folder: %s", folder)
-        yield run
+        yield replace(run, manifest=run.read_json(MANIFEST_FILE))
         devices.wait_for_all_hosts("finished")
 
 
 def check_workdir(folder: Path) -> None:
     """Refuses a folder that holds something other than a run."""
     if folder.is_file() or (folder.is_dir() and not all(is_hidden(path.name) for path in folder.iterdir())):
-        manifest = folder / "manifest.json"
-        if not (manifest.is_file() and b'"format": "optotype"' in manifest.read_bytes()):
+        manifest = folder / MANIFEST_FILE
+        if not (manifest.is_file() and f'"format": "{RUN_FORMAT}"'.encode() in manifest.read_bytes()):
             raise UserError(f"{folder} holds something other than a run. Give a new or empty --workdir.")
+
+
+def _default_folder(settings: Settings, experiment: Mapping[str, Any]) -> Path:
+    """The hash changes when a release adds a setting, so the folders that exist are asked first."""
+    for folder in sorted(DEFAULT_PARENT.glob(f"{glob.escape(settings.name)}-{'[0-9a-f]' * 8}")):
+        with suppress(UserError):
+            if _experiment(Folder.open(folder, type(settings))) == experiment:
+                return folder
+    return DEFAULT_PARENT / f"{settings.name}-{cache.digest(experiment)[:8]}"
+
+
+def _experiment(run: Folder[Any]) -> dict[str, Any]:
+    return identity.of_experiment(run.settings, run.manifest.get("fingerprints", {}))
 
 
 @contextmanager
@@ -154,32 +77,38 @@ def _claim(folder: Path) -> Iterator[None]:
         ) from None
     with lock:
         cache.remove_leftovers(folder)
+        cache.remove_leftovers(folder / MODEL_FOLDER)
         yield
 
 
-def _record(run: Run, experiment: Mapping[str, Any]) -> None:
+def _record(run: Folder[Any], experiment: Mapping[str, Any]) -> None:
     """Writes the config and the manifest, unless the folder holds the training of another experiment."""
-    manifest = run.manifest
-    if (run.folder / MODEL_FILE).exists() or any(run.folder.glob(f"{CHECKPOINT_FOLDER}/*")):
-        stored = open_run(run.folder, run.config)
+    kind, progress = type(run.settings), (MODEL_FILE, f"{MODEL_FOLDER}/{MODEL_FILE}", f"{CHECKPOINT_FOLDER}/*")
+    if any(path for pattern in progress for path in run.path.glob(pattern)):
+        stored = Folder.open(run.path, kind)
         if _is_extended(stored, experiment):
-            (run.folder / RESULTS_FILE).unlink(missing_ok=True)  # its presence says that a run is finished
+            (run.path / RESULTS_FILE).unlink(missing_ok=True)  # its presence says that a run is finished
         _compare(stored, run)
-        manifest = _continued(stored, run.manifest)
-    elif run.config.log.repeats and (Path(run.config.log.repeats) / "manifest.json").is_file():
-        _compare(open_run(run.config.log.repeats, run.config), run)
-    run.write_json("manifest.json", manifest)
-    run.write_json("config.json", run.config.to_dict())
+        run = replace(run, manifest=_continued(stored, run.manifest))
+    elif run.settings.log.repeats:
+        with suppress(UserError):  # a config.json may lie alone
+            if (first := Folder.open(run.settings.log.repeats, kind)).is_run:
+                _compare(first, run)
+    run.write_json(MANIFEST_FILE, run.manifest)
+    run.write_json(CONFIG_FILE, run.settings.to_dict())
+    if run.model is not run:
+        run.model.write_json(MANIFEST_FILE, run.model.manifest)
+        run.model.write_json(CONFIG_FILE, run.settings.without_local_paths().to_dict())
 
 
-def _is_extended(stored: Run, experiment: Mapping[str, Any]) -> bool:
+def _is_extended(stored: Folder[Any], experiment: Mapping[str, Any]) -> bool:
     """Refuses any other change."""
-    before = identity.of_experiment(stored.config, stored.manifest["fingerprints"])
+    before, phases = _experiment(stored), stored.settings.PHASES
     changes = identity.differences(before, experiment)
-    if refused := [key for key in changes if not identity.extends(before, experiment, key)]:
+    if refused := [key for key in changes if not identity.extends(before, experiment, key, phases)]:
         hint = " Only a last phase with a constant or exponential schedule can be made longer."
         raise UserError(
-            f"{stored.folder} holds a different run: {'; '.join(map(changes.__getitem__, refused))}. "
+            f"{stored.path} holds a different run: {'; '.join(map(changes.__getitem__, refused))}. "
             f"Undo the change to resume it, or give another --workdir.{hint * refused[0].endswith('epochs')}"
         )
     if changes:
@@ -187,12 +116,10 @@ def _is_extended(stored: Run, experiment: Mapping[str, Any]) -> bool:
     return bool(changes)
 
 
-def _compare(earlier: Run, run: Run) -> None:
+def _compare(earlier: Folder[Any], run: Folder[Any]) -> None:
     changes = identity.differences(*(identity.of_manifest(each.manifest) for each in (earlier, run)))
     if changes:
-        log.warning(
-            "Since %s began: %s. The numbers may differ.", earlier.folder, "; ".join(changes.values())
-        )
+        log.warning("Since %s began: %s. The numbers may differ.", earlier.path, "; ".join(changes.values()))
 
 
 def _check_hosts_agree(experiment: Mapping[str, Any]) -> None:
@@ -204,18 +131,10 @@ def _check_hosts_agree(experiment: Mapping[str, Any]) -> None:
         )
 
 
-def _check_hosts_share(run: Run) -> None:
-    devices.wait_for_all_hosts("run folder")
-    if not (run.folder / "manifest.json").exists():
-        raise UserError(
-            f"This host cannot see {run.folder}. Give a --workdir on a file system that all hosts share."
-        )
-
-
-def _continued(stored: Run, now: Mapping[str, Any]) -> Mapping[str, Any]:
+def _continued(stored: Folder[Any], now: Mapping[str, Any]) -> Mapping[str, Any]:
     """The first manifest stands. A run that goes on with other code or devices adds them to it."""
-    changes = {key: value for key, value in now.items() if value != stored.manifest.get(key)}
+    changes = {k: value for k, value in now.items() if value != stored.manifest.get(k) and k != "format_version"}
     earlier = stored.manifest.get("resumed_with", [])
-    if (stored.folder / RESULTS_FILE).exists() or changes in ({}, *earlier):
+    if (stored.path / RESULTS_FILE).exists() or changes in ({}, *earlier):
         return stored.manifest
     return {**stored.manifest, "resumed_with": [*earlier, changes]}

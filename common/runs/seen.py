@@ -1,12 +1,13 @@
 """Hashes of what a run was trained on, so that an evaluation can tell how much of it is not new."""
 
 import hashlib
+from typing import Any
 
 import numpy as np
 from jaxtyping import UInt64
 
 from common.system.progress import log
-from common.runs.run import Metrics
+from common.runs.folder import Folder, Metrics
 
 SEEN_FILE = "seen.safetensors"
 
@@ -17,8 +18,13 @@ def content_hash(content: bytes) -> np.uint64:
     return np.uint64(int.from_bytes(hashlib.sha256(content).digest()[:8]))
 
 
-def count(pictures: Hashes, trained_on: Hashes, split: str) -> Metrics:
-    repeated = int(np.isin(pictures, trained_on).sum())
+def read(folder: Folder[Any]) -> dict[str, Hashes]:
+    """Empty for a model folder, which does not tell what it was trained on."""
+    return folder.load_arrays(SEEN_FILE) if folder.is_run else {}
+
+
+def count(pictures: Hashes, trained_on: Hashes | None, split: str) -> Metrics:
+    repeated = None if trained_on is None else int(np.isin(pictures, trained_on).sum())
     if repeated and split != "train":
         log.warning(
             "%d of the %d %s pictures were trained on, which flatters the scores.",

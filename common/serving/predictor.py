@@ -18,6 +18,7 @@ Prepared = TypeVar("Prepared")
 
 class Predictor(ABC, Generic[Prepared]):
     columns: tuple[str, ...]  # the keys of a row
+    later_columns: tuple[str, ...] = ()  # further keys, which follow `error` in CSV so that no column moves
     batch_size: int
     batches_ahead = 0  # how many may run beside the one that is waited for
 

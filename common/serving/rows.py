@@ -35,7 +35,9 @@ def find_pictures(paths: Sequence[Path]) -> list[Path]:
 
 def print_predictions(predictor: Predictor[Any], files: Sequence[Path], row_format: str) -> int:
     """Prints each row as soon as it is ready. Returns the number of files that could not be read."""
-    table = csv.DictWriter(sys.stdout, ["file", *predictor.columns, "error"], extrasaction="ignore")
+    table = csv.DictWriter(
+        sys.stdout, ["file", *predictor.columns, "error", *predictor.later_columns], extrasaction="ignore"
+    )
     if row_format == "csv":
         table.writeheader()
     failures = 0

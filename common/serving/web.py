@@ -6,15 +6,16 @@ import signal
 import tempfile
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from typing import Any
+from typing import Any, NamedTuple
 
 # Before Gradio is imported, since it reports its use even then.
 os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 
 import gradio as gr
 
-from common import cli
 from common.errors import UserError
+from common.serving.predictor import Predictor
+from common.system.commands import print_json
 from common.system.progress import log
 
 HOST = "127.0.0.1"
@@ -22,17 +23,22 @@ LARGEST_UPLOAD = "200mb"
 KEPT_SECONDS = 300  # uploads and camera frames are deleted at about this age, and all of them at the end
 
 
-def serve(title: str, lay_out: Callable[[], None], port: int | None) -> None:
-    """Runs until it is stopped. `lay_out` adds the page's components."""
+class Page(NamedTuple):
+    title: str
+    lay_out: Callable[[Any], None]  # adds the components, given the task's predictor
+
+
+def serve(page: Page, predictor: Predictor[Any], port: int | None) -> None:
+    """Runs until it is stopped."""
     with tempfile.TemporaryDirectory(prefix="optotype-") as uploads:
         os.environ["GRADIO_TEMP_DIR"] = uploads
         with gr.Blocks(
-            title=title, analytics_enabled=False, delete_cache=(KEPT_SECONDS, KEPT_SECONDS)
-        ) as page:
-            gr.Markdown(f"# {title}")
-            lay_out()
+            title=page.title, analytics_enabled=False, delete_cache=(KEPT_SECONDS, KEPT_SECONDS)
+        ) as blocks:
+            gr.Markdown(f"# {page.title}")
+            page.lay_out(predictor)
         try:
-            _, url, _ = page.launch(
+            _, url, _ = blocks.launch(
                 server_name=HOST,
                 server_port=port,
                 share=False,
@@ -46,7 +52,7 @@ def serve(title: str, lay_out: Callable[[], None], port: int | None) -> None:
         except OSError as error:
             raise UserError(f"Cannot listen on port {port or 7860}. Give another --port.") from error
         signal.signal(signal.SIGTERM, signal.default_int_handler)  # so that the uploads are deleted
-        cli.print_json({"url": url})
+        print_json({"url": url})
         log.info("Open %s in a browser. Ctrl-C stops.", url)
         signal.pause()
 

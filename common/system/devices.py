@@ -53,18 +53,13 @@ def replicate_locally(tree: Any) -> Any:
     return jax.device_put(jax.device_get(tree), sharding(split=False, local=True))
 
 
-def check_batch_size(batch_size: int, setting: str = "batch_size") -> None:
+def check_batch_size(batch_size: int, setting: str) -> None:
     count = jax.device_count()
     if batch_size % count:
         raise UserError(
             f"A batch of {batch_size} cannot be shared evenly among {count} devices. "
-            f"Set config.{setting} to a multiple of {count}, such as {evenly_shared(batch_size)}."
+            f"Set config.{setting} to a multiple of {count}, such as {batch_size + -batch_size % count}."
         )
-
-
-def evenly_shared(batch_size: int) -> int:
-    """The least batch of at least this size that the devices divide."""
-    return batch_size + -batch_size % jax.device_count()
 
 
 def host_share(rows: np.ndarray) -> np.ndarray:
@@ -73,12 +68,18 @@ def host_share(rows: np.ndarray) -> np.ndarray:
 
 
 def to_global_batch(share: Any) -> Any:
-    """Puts this host's part of a batch on its devices, as its part of global arrays."""
-    return jax.make_array_from_process_local_data(sharding(split=True), share)
+    """Puts this host's part of a batch on its devices, as its part of global arrays.
+
+    A small set's batch may have too few rows to split. Every device then computes all of them.
+    """
+    divides = len(jax.tree.leaves(share)[0]) % jax.local_device_count() == 0
+    return jax.make_array_from_process_local_data(sharding(split=divides), share)
 
 
 def from_global_batch(array: jax.Array) -> np.ndarray:
     """This host's rows of a global array."""
+    if jax.process_count() == 1:
+        return np.asarray(array)
     split = jax.device_put(array, sharding(split=True))
     shards = sorted(split.addressable_shards, key=lambda shard: shard.index[0].start or 0)
     return np.concatenate(jax.device_get([shard.data for shard in shards]))

@@ -1,7 +1,5 @@
 """Checkpoints of the training state. This is the only module that knows Orbax."""
 
-import logging
-import sys
 from pathlib import Path
 from typing import Any
 
@@ -16,20 +14,10 @@ def describe_kept(step: int) -> str:
     return f"The checkpoint of step {step} is kept." if step else "No checkpoint had been saved."
 
 
-def _hide_echoes_of_failures() -> None:
-    """When a save fails, Orbax also prints a traceback for each write that it abandons."""
-    logging.getLogger("absl").setLevel(logging.CRITICAL)
-    if sys.unraisablehook is sys.__unraisablehook__:
-        sys.unraisablehook = lambda event: (
-            None if "Event loop is closed" in str(event.exc_value) else sys.__unraisablehook__(event)
-        )
-
-
 class Checkpoints:
     """Keeps the latest checkpoint, and removes the one before only when the new one is whole."""
 
     def __init__(self, folder: Path) -> None:
-        _hide_echoes_of_failures()
         options = ocp.CheckpointManagerOptions(
             max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )

@@ -3,19 +3,22 @@
 import time
 from collections.abc import Callable, Sequence
 from contextlib import closing
-from dataclasses import dataclass
-from functools import partial
+from dataclasses import dataclass, field
+from functools import cached_property, partial
 from itertools import accumulate
+from typing import Any
 
 import jax
 import numpy as np
 import optax
 from jaxtyping import PRNGKeyArray
 
+from common.config.shared import LoopSettings
 from common.data.batches import Batch, Plan, prefetch
 from common.errors import UserError
+from common.nn.compute import Variables
+from common.runs.folder import CHECKPOINT_FOLDER, MODEL_FILE, Folder, Metrics
 from common.runs.history import History
-from common.runs.run import CHECKPOINT_FOLDER, MODEL_FILE, Metrics, Run, Variables
 from common.system import devices
 from common.system.progress import bar, log
 from common.training import stopping
@@ -45,38 +48,61 @@ class Job:
     validate: Callable[[Variables], Metrics]  # on validation data, never on test data
     select_by: str  # the model with the highest value of this metric is kept
     # Puts in pretrained weights. It is not compiled, which would copy them into the program.
-    graft: Callable[[Variables], Variables] = dict
+    load_pretrained: Callable[[Variables], Variables] = dict
+    # Collections that join the variables wherever those are used, but are never trained, averaged or saved.
+    frozen: Variables = field(default_factory=dict)
 
 
-def fit(job: Job, run: Run) -> Variables:
-    """Trains, or resumes, to the end. Returns the best model, which is also the run's model file."""
+def fit(job: Job, run: Folder[Any]) -> Variables:
+    """Trains, or resumes, to the end. Returns the run's best model, with the frozen collections."""
     with (
-        closing(Checkpoints(run.folder / CHECKPOINT_FOLDER)) as checkpoints,
+        closing(Checkpoints(run.path / CHECKPOINT_FOLDER)) as checkpoints,
         closing(History(run, checkpoints.latest_step())) as history,
-        closing(Profiler(run.folder / "profile", run.config.log.profile_steps)) as profiler,
+        closing(Profiler(run.path / "profile", run.settings.log.profile_steps)) as profiler,
         stopping.StopRequests() as stop_requests,
     ):
-        model = _Training(job, run, checkpoints, history, profiler, stop_requests).run_phases()
+        training = _Training(job, run, checkpoints, history, profiler, stop_requests)
+        model = training.run_phases()
     if devices.is_lead():  # other hosts might read an older file from their view of a shared disk
-        notes, model = run.notes(), run.load_arrays()
+        notes, model = run.model.notes(), run.model.load_arrays()
         log.info("Keeping step %d, with validation %s %.4f", notes["step"], job.select_by, notes["score"])
-    return devices.replicate_locally(devices.from_lead(model))
+    return training.local_frozen | devices.replicate_locally(devices.from_lead(model))
 
 
 @dataclass
 class _Training:
     job: Job
-    run: Run
+    run: Folder[LoopSettings]
     checkpoints: Checkpoints
     history: History
     profiler: Profiler
     stop_requests: stopping.StopRequests
     saved_at: float = 0.0
 
+    @cached_property
+    def local_frozen(self) -> Variables:
+        return devices.replicate_locally(self.job.frozen)
+
+    @cached_property
+    def frozen(self) -> Variables:
+        if jax.process_count() == 1:
+            return self.local_frozen
+        return jax.make_array_from_process_local_data(
+            devices.sharding(split=False), jax.device_get(self.job.frozen)
+        )
+
+    def has_best(self) -> bool:
+        return devices.is_lead() and (self.run.model.path / MODEL_FILE).exists()
+
     def run_phases(self) -> Variables:
         """Returns the last model."""
-        config, done = self.run.config, self.checkpoints.latest_step()
+        settings, done = self.run.settings, self.checkpoints.latest_step()
         ends = list(accumulate(phase.steps for phase in self.job.phases))
+        if done > ends[-1]:
+            raise UserError(
+                f"{self.run.path} has a checkpoint of step {done}, but this run has {ends[-1]} steps. "
+                "Use its model as it is, or give another --workdir."
+            )
         if done:
             log.info("Resuming from step %d of %d", done, ends[-1])
         self.saved_at = time.monotonic()
@@ -86,7 +112,7 @@ class _Training:
                 continue
             start = end - phase.steps
             begin = partial(
-                initial_state, start, optimizer=phase.optimizer, average_decay=config.average_decay
+                initial_state, start, optimizer=phase.optimizer, average_decay=settings.average_decay
             )
             if done > start:
                 state = self.checkpoints.restore(jax.eval_shape(begin, jax.eval_shape(self.first_variables)))
@@ -96,15 +122,20 @@ class _Training:
             if done < end:
                 state = self.run_phase(phase, state, start, max(done - start, 0))
         assert state is not None
+        if not devices.from_lead(np.array(self.has_best())):
+            log.warning(
+                "%s was missing, so the last checkpoint takes the place of the best model.", MODEL_FILE
+            )
+            self.validate(state, done, phase.steps / phase.plan.steps_per_epoch, phase.name)
         return jax.device_get(state.model)
 
     def first_variables(self) -> Variables:
-        key = jax.random.split(jax.random.key(self.run.config.seed))[0]
-        return self.job.graft(dict(jax.jit(self.job.initialize)(key)))
+        key = jax.random.split(jax.random.key(self.run.settings.seed))[0]
+        return self.job.load_pretrained(dict(jax.jit(self.job.initialize)(key)))
 
     def run_phase(self, phase: Phase, state: State, offset: int, first: int) -> State:
-        config = self.run.config
-        train_step = compile_step(phase.loss, phase.optimizer, config.seed, config.average_decay)
+        settings = self.run.settings
+        train_step = compile_step(phase.loss, phase.optimizer, settings.seed, settings.average_decay)
         pending: list[Scalars] = []  # stays on the devices until it is logged
         logged_at, waited = time.monotonic(), 0.0
         with (
@@ -115,8 +146,8 @@ class _Training:
                 asked_at, batch = time.monotonic(), next(batches)
                 waited += time.monotonic() - asked_at
                 if phase.prepare:
-                    batch = phase.prepare(state.variables, batch, done - 1)
-                state, scalars = train_step(state, batch)
+                    batch = phase.prepare(self.frozen | state.variables, batch, done - 1)
+                state, scalars = train_step(state, batch, self.frozen)
                 # One step ahead keeps the devices busy; more would only delay the answer to a signal.
                 jax.block_until_ready(pending[-1:])
                 pending.append(scalars)
@@ -125,9 +156,11 @@ class _Training:
 
                 step, last = offset + done, done == phase.steps
                 validate = last or done % (phase.validate_every or phase.plan.steps_per_epoch) == 0
-                save = last or (config.log.checkpoint_steps > 0 and step % config.log.checkpoint_steps == 0)
-                is_logged = validate or save or step % config.log.every_steps == 0
-                overdue = time.monotonic() - self.saved_at > config.log.checkpoint_seconds
+                save = last or (
+                    settings.log.checkpoint_steps > 0 and step % settings.log.checkpoint_steps == 0
+                )
+                is_logged = validate or save or step % settings.log.every_steps == 0
+                overdue = time.monotonic() - self.saved_at > settings.log.checkpoint_seconds
                 stop_signal, overdue = self.stop_requests.poll(step, is_logged, overdue)
                 if not (is_logged or stop_signal or overdue):
                     continue
@@ -162,14 +195,13 @@ class _Training:
 
     def validate(self, state: State, step: int, epoch: float, phase: str) -> float:
         model = self.finite_copy(state.model, step)
-        metrics = self.job.validate(devices.replicate_locally(model))
+        metrics = self.job.validate(self.local_frozen | devices.replicate_locally(model))
         self.history.add(step, epoch, phase, "validation", metrics)
         self.history.add_weights(step, model["params"])
         score = float(metrics[self.job.select_by])
         # The best score is stored with its model, so the two cannot disagree after a kill.
-        has_best = devices.is_lead() and (self.run.folder / MODEL_FILE).exists()
-        if not has_best or score >= self.run.notes()["score"]:
-            self.run.save_arrays(model, step=step, score=score)
+        if not self.has_best() or score >= self.run.model.notes()["score"]:
+            self.run.model.save_arrays(model, step=step, score=score)
         return score
 
     def save(self, state: State, step: int) -> None:

@@ -4,10 +4,11 @@ from typing import Any
 
 import jax
 import optax
-from ml_collections import ConfigDict
+
+from common.config.shared import Optimizer
 
 
-def schedule(settings: ConfigDict, steps: int) -> optax.Schedule:
+def schedule(settings: Optimizer, steps: int) -> optax.Schedule:
     peak = settings.learning_rate
     if settings.schedule == "constant":
         return optax.constant_schedule(peak)
@@ -22,7 +23,7 @@ def schedule(settings: ConfigDict, steps: int) -> optax.Schedule:
     return optax.join_schedules([rise, fall], [warmup])
 
 
-def build(settings: ConfigDict, steps: int) -> optax.GradientTransformation:
+def build(settings: Optimizer, steps: int) -> optax.GradientTransformation:
     parts = [_direction(settings)]
     if settings.clip_norm:
         parts.insert(0, optax.clip_by_global_norm(settings.clip_norm))
@@ -31,7 +32,7 @@ def build(settings: ConfigDict, steps: int) -> optax.GradientTransformation:
     return optax.chain(*parts, optax.scale_by_learning_rate(schedule(settings, steps)))
 
 
-def _direction(settings: ConfigDict) -> optax.GradientTransformation:
+def _direction(settings: Optimizer) -> optax.GradientTransformation:
     match settings.name:
         case "sgd":
             return optax.trace(settings.momentum)

@@ -9,7 +9,7 @@ import optax
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from common.data.batches import Batch
-from common.runs.run import Variables
+from common.nn.compute import Variables
 from common.system import devices
 
 Scalars = Mapping[str, Float[Array, ""]]
@@ -45,12 +45,12 @@ def initial_state(
 
 def compile_step(
     loss: Loss, optimizer: optax.GradientTransformation, seed: int, average_decay: float
-) -> Callable[[State, Batch], tuple[State, Scalars]]:
-    def train_step(state: State, batch: Batch) -> tuple[State, Scalars]:
+) -> Callable[[State, Batch, Variables], tuple[State, Scalars]]:
+    def train_step(state: State, batch: Batch, frozen: Variables) -> tuple[State, Scalars]:
         key = jax.random.fold_in(jax.random.split(jax.random.key(seed))[1], state.step)
         params = state.variables["params"]
         (value, aux), gradients = jax.value_and_grad(
-            lambda params: loss({**state.variables, "params": params}, batch, key), has_aux=True
+            lambda params: loss({**frozen, **state.variables, "params": params}, batch, key), has_aux=True
         )(params)
         changes, optimizer_state = optimizer.update(gradients, state.optimizer_state, params)
         variables = {**state.variables, **aux.updates, "params": optax.apply_updates(params, changes)}

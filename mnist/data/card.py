@@ -1,13 +1,13 @@
 """What a model knows of its training pictures, and making other pictures look like them."""
 
 from dataclasses import asdict, dataclass
-from typing import Self
+from typing import Any, Self
 
 import numpy as np
 from jaxtyping import UInt8
 from PIL import Image
 
-from common.runs.run import Run
+from common.runs.folder import Folder
 from mnist.data import framing
 
 CARD_FILE = "classifier.json"
@@ -24,12 +24,12 @@ class Card:
     temperature: float  # scores divided by this are calibrated logits
     dark: bool  # whether the training pictures' background is dark
 
-    def save(self, run: Run) -> None:
-        run.write_json(CARD_FILE, asdict(self))
+    def save(self, folder: Folder[Any]) -> None:
+        folder.write_json(CARD_FILE, asdict(self))
 
     @classmethod
-    def load(cls, run: Run) -> Self:
-        return cls(**run.read_json(CARD_FILE))
+    def load(cls, folder: Folder[Any]) -> Self:
+        return cls(**folder.read_json(CARD_FILE))
 
     def conform(self, image: Image.Image) -> UInt8[np.ndarray, "height width"] | None:
         """A picture made to look like the training pictures, or None if it is blank."""

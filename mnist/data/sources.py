@@ -38,8 +38,8 @@ class Digits(NamedTuple):
         return np.array([seen.content_hash(picture.tobytes()) for picture in self.pictures])
 
 
-def prepare(source: str, unsplit: str = "", card: Card | None = None) -> Dataset:
-    """With `unsplit`, pictures that have no split all go into that one. A `card` says how to size them."""
+def prepare(source: str, default_split: str = "", card: Card | None = None) -> Dataset:
+    """Pictures with no split go into `default_split`, if it is set. A `card` says how to size them."""
     if source == "demo":
         return dataset.prepare(
             "digits", ["demo", demo.VERSION, VALIDATION_SHARE], FIELDS, lambda: _examples(demo.parts())
@@ -48,10 +48,15 @@ def prepare(source: str, unsplit: str = "", card: Card | None = None) -> Dataset
     def read() -> Iterator[dataset.Item]:
         if any("ubyte" in path.name for path in files.paths()):
             return _examples(idx.read_parts(files))
-        return own.read(files, unsplit, card.conform_or_blank if card else None)
+        return own.read(files, default_split, card.conform_or_blank if card else None)
 
     with Files.remote(source, remotes()) if source == "mnist" else Files.local(source) as files:
-        key = [files.signature, VALIDATION_SHARE, unsplit, card and [card.shape, card.framed, card.dark]]
+        key = [
+            files.signature,
+            VALIDATION_SHARE,
+            default_split,
+            card and [card.shape, card.framed, card.dark],
+        ]
         return dataset.prepare("digits", key, FIELDS, read)
 
 

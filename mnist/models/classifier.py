@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
-from ml_collections import ConfigDict
 
-from common.runs.run import Variables
+from common.nn.compute import Variables
 from common.system import devices, inference
+from mnist.config import CnnSettings, KernelSettings, NetworkSettings, Settings
 from mnist.models import kernel
 from mnist.models.networks import Cnn, Mlp
 from mnist.scoring.metrics import Scores
@@ -27,26 +27,24 @@ def intensities(pictures: Pictures) -> Float[Array, "count height width"]:
     return jnp.asarray(pictures, jnp.float32) / 255
 
 
-def network(config: ConfigDict, classes: int, hidden: list[int]) -> nn.Module:
+def network(config: NetworkSettings, classes: int, hidden: list[int]) -> nn.Module:
     compute = devices.compute(config.precision)
-    return (
-        Mlp(classes, tuple(hidden), compute)
-        if config.method == "mlp"
-        else Cnn(classes, config.cnn.stages, compute)
-    )
+    if isinstance(config, CnnSettings):
+        return Cnn(classes, config.cnn.stages, compute)
+    return Mlp(classes, tuple(hidden), compute)
 
 
-def features(config: ConfigDict, variables: Variables, pictures: Pictures) -> Float[Array, "count width"]:
+def features(config: Settings, variables: Variables, pictures: Pictures) -> Float[Array, "count width"]:
     """What a solved method's linear model sees."""
-    if config.method == "kernel":
+    if isinstance(config, KernelSettings):
         fourier = kernel.FourierMap(**variables["fourier"])
         return kernel.features(fourier, intensities(pictures), config.kernel.deskew)
-    return intensities(pictures).reshape(len(pictures), -1)
+    return intensities(pictures).reshape(pictures.shape[0], -1)
 
 
-def scorer(config: ConfigDict, classes: int, hidden: list[int]) -> Scorer:
+def scorer(config: Settings, classes: int, hidden: list[int]) -> Scorer:
     def score(variables: Variables, pictures: Pictures) -> Array:
-        if config.method in ("mlp", "cnn"):
+        if isinstance(config, NetworkSettings):
             return jnp.asarray(network(config, classes, hidden).apply(variables, intensities(pictures)))
         return Linear(**variables["params"]).scores(features(config, variables, pictures))
 

@@ -18,7 +18,7 @@ class Mlp(nn.Module):
 
     @nn.compact
     def __call__(self, pictures: Pictures, training: bool = False) -> Logits:
-        x = pictures.reshape(len(pictures), -1)
+        x = pictures.reshape(pictures.shape[0], -1)
         for width in self.hidden:
             x = nn.relu(nn.Dense(width, dtype=self.compute.dtype)(x))
         return nn.Dense(self.classes, dtype=self.compute.dtype)(x).astype(jnp.float32)
@@ -42,4 +42,4 @@ class Cnn(nn.Module):
                     BatchNorm(use_running_average=not training, momentum=0.9, dtype=self.compute.dtype)(x)
                 )
         head = nn.Dense(self.classes, kernel_init=nn.initializers.zeros, dtype=self.compute.dtype)
-        return head(x.reshape(len(x), -1)).astype(jnp.float32)
+        return head(x.reshape(x.shape[0], -1)).astype(jnp.float32)

@@ -1,16 +1,17 @@
 """Reading the digit in a person's picture."""
 
-import os
+import math
 from collections.abc import Sequence
 from functools import partial
 
 import numpy as np
 
 from common.data import images
-from common.runs import run
+from common.errors import UserError
+from common.runs.folder import Folder
 from common.serving.predictor import Predictor, Row
 from common.system import devices, inference
-from mnist.config import default_config
+from mnist.config import Settings
 from mnist.data import framing
 from mnist.data.card import Card
 from mnist.models import classifier
@@ -23,14 +24,26 @@ class DigitReader(Predictor[np.ndarray | None]):
     columns = ("digit", "confidence")
     batch_size = 256
 
-    def __init__(self, workdir: str | os.PathLike[str]) -> None:
-        opened = run.open_run(workdir, default_config())
-        self.card = Card.load(opened)
-        score = classifier.scorer(opened.config, len(self.card.labels), self.card.hidden)
-        self._score = partial(score, devices.replicate_locally(opened.load_arrays()))
+    def __init__(self, folder: Folder[Settings]) -> None:
+        self.card = Card.load(folder)
+        score = classifier.scorer(folder.settings, len(self.card.labels), self.card.hidden)
+        self._score = partial(score, devices.replicate_locally(folder.load_arrays()))
 
     def prepare(self, image: images.Source) -> np.ndarray | None:
+        if isinstance(image, np.ndarray) and image.ndim < 3 and self._is_flattened(image.shape):
+            height, width = self.card.shape
+            raise UserError(
+                f"An array of shape {image.shape} looks like flattened pictures. Give them rows and columns, "
+                f"as by array.reshape(-1, {height}, {width}) or, if it is one picture, pass array[..., None]."
+            )
         return self.card.conform(images.load(image, at_least=framing.WORKING_SIDE).image)
+
+    def _is_flattened(self, shape: tuple[int, ...]) -> bool:
+        """Also with a label beside each picture's pixels, or too low and wide to show a digit."""
+        pixels = math.prod(self.card.shape)
+        return bool({pixels, pixels + 1} & set(shape)) or (
+            len(shape) == 2 and 4 * shape[0] < min(shape[1], 32)
+        )
 
     def predict_prepared(self, inputs: Sequence[np.ndarray | None]) -> list[Row]:
         blank = np.zeros(self.card.shape, np.uint8)

@@ -8,20 +8,21 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from jaxtyping import Array, PRNGKeyArray
-from ml_collections import ConfigDict
 
 from common.data.batches import Plan
-from common.runs.run import Metrics, Variables
+from common.nn.compute import Variables
+from common.runs.folder import Metrics
 from common.system import devices
 from common.training import optimizers
 from common.training.loop import Job, Phase
 from common.training.step import Aux
+from mnist.config import NetworkSettings
 from mnist.data.sources import Digits
 from mnist.models import classifier
 from mnist.models.warping import distort
 
 
-def build(config: ConfigDict, train: Digits, validation: Digits, classes: int, hidden: list[int]) -> Job:
+def build(config: NetworkSettings, train: Digits, validation: Digits, classes: int, hidden: list[int]) -> Job:
     """Labels are column numbers here."""
     network = classifier.network(config, classes, hidden)
     score = classifier.scorer(config, classes, hidden)

@@ -11,15 +11,14 @@ import flax.linen as nn
 import jax
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
-from ml_collections import ConfigDict
 
-from common.config import require
 from common.data.batches import Plan
-from common.runs.run import Variables
+from common.nn.compute import Variables
 from common.system import devices
 from common.system.progress import bar, log
 from common.training import optimizers
 from common.training.step import Aux, State, compile_step, initial_state
+from mnist.config import MlpSettings
 from mnist.data.sources import Digits
 from mnist.models import classifier
 from mnist.training import job
@@ -27,15 +26,15 @@ from mnist.training import job
 BATCH_SIZE = 128  # of each fold; subsets are too small for the full run's batches
 
 
-def search(config: ConfigDict, train: Digits, classes: int) -> dict:
+def search(config: MlpSettings, train: Digits, classes: int) -> dict:
     """JSON-like: each candidate's mean accuracy at each subset size, and the best over all sizes."""
     settings, count = config.mlp.search, len(train.labels)
     subsets = sorted({min(size, count) for size in settings.subsets})
-    require(
-        config, "mlp.search.folds", settings.folds <= subsets[0], f"at most {subsets[0]}, the least subset"
+    config.require(
+        "mlp.search.folds", settings.folds <= subsets[0], f"at most {subsets[0]}, the least subset"
     )
-    require(config, "optimizer.name", config.optimizer.name != "muon", "an elementwise one in a search")
-    require(config, "optimizer.clip_norm", not config.optimizer.clip_norm, "0 in a search")
+    config.require("optimizer.name", config.optimizer.name != "muon", "an elementwise one in a search")
+    config.require("optimizer.clip_norm", not config.optimizer.clip_norm, "0 in a search")
     order = np.random.default_rng(config.seed).permutation(count)
     means = [
         cross_validate(config, classifier.network(config, classes, hidden), train.take(order[:size])).mean()
@@ -58,10 +57,10 @@ def folds(count: int, number: int) -> tuple[Int[np.ndarray, "folds many"], Int[n
     return np.stack([np.delete(held_out, fold, 0).ravel() for fold in range(number)]), held_out
 
 
-def cross_validate(config: ConfigDict, network: nn.Module, digits: Digits) -> Float[np.ndarray, " folds"]:
+def cross_validate(config: MlpSettings, network: nn.Module, digits: Digits) -> Float[np.ndarray, " folds"]:
     settings = config.mlp.search
     fitting, held_out = folds(len(digits.labels), settings.folds)
-    plan = Plan(fitting.shape[1], devices.evenly_shared(BATCH_SIZE), config.seed)
+    plan = Plan(fitting.shape[1], BATCH_SIZE, config.seed)
     steps = plan.steps(settings.epochs)
     optimizer = optimizers.build(config.optimizer, steps)
     fold_loss = partial(job.loss, network, config.label_smoothing, config.distortion)
@@ -79,7 +78,7 @@ def cross_validate(config: ConfigDict, network: nn.Module, digits: Digits) -> Fl
     state, train_step = begin(), compile_step(loss, optimizer, config.seed, average_decay=0)
     for step in range(steps):
         rows = fitting.T[devices.host_share(plan.rows(step))]  # devices split the first axis: not the folds
-        state, _ = train_step(state, devices.to_global_batch(digits.take(rows)))
+        state, _ = train_step(state, devices.to_global_batch(digits.take(rows)), {})
     pictures, labels = digits.take(held_out)
     logits = jax.jit(jax.vmap(network.apply))(jax.device_get(state.model), classifier.intensities(pictures))
     return np.mean(np.argmax(logits, -1) == labels, axis=1)

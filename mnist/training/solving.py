@@ -6,11 +6,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
-from ml_collections import ConfigDict
 from threadpoolctl import threadpool_limits
 
-from common.runs.run import Variables
+from common.nn.compute import Variables
 from common.system.progress import log, some_of
+from mnist.config import KernelSettings, Settings, SvmSettings
 from mnist.data.sources import Digits
 from mnist.models import classifier, kernel
 from mnist.solvers import ridge, svm
@@ -38,10 +38,10 @@ class Solved(NamedTuple):
     selection: dict  # JSON-like: each lambda or C with its validation accuracy, and the choice
 
 
-def solve(config: ConfigDict, train: Digits, validation: Digits, classes: int) -> Solved:
+def solve(config: Settings, train: Digits, validation: Digits, classes: int) -> Solved:
     """Labels are column numbers here. Paths run from the strongest penalty, which therefore wins a tie."""
     variables: Variables = {}
-    if config.method == "kernel":
+    if isinstance(config, KernelSettings):
         sample = classifier.intensities(train.pictures[:: -(-len(train.pictures) // KERNEL_SAMPLE)])
         settings, key = config.kernel, jax.random.key(config.seed)
         fourier = kernel.draw_map(key, sample, settings.features, settings.gamma, settings.deskew)
@@ -52,7 +52,7 @@ def solve(config: ConfigDict, train: Digits, validation: Digits, classes: int) -
     )
     # LAPACK's threads spin while they wait. On a busy machine they made a path of C four times slower.
     with threadpool_limits(1, "blas"):
-        if config.method == "svm":
+        if isinstance(config, SvmSettings):
             name, values = "C", sorted({*map(float, config.svm.costs), config.svm.cost} - {0})
             choice, outcome = choose_cost(fitting, held_out, values, config.svm.cost, config.svm.max_steps)
         else:

@@ -7,7 +7,6 @@ import gradio as gr
 from common.serving import web
 from mnist.serving.predictor import DigitReader
 
-TITLE = "Draw a digit"
 # Gradio's own sketchpad is an image editor, in which a tool must be chosen before the first stroke.
 PAD = """
 <canvas width="320" height="320" style="background: white; outline: 1px solid; touch-action: none"></canvas>
@@ -46,3 +45,6 @@ def lay_out(reader: DigitReader) -> None:
         text = gr.Textbox(label="Digit")
     pad.submit(read_drawing, None, text, show_progress="hidden", trigger_mode="multiple")
     photo.change(read, photo, text, api_name="predict")
+
+
+PAGE = web.Page("Draw a digit", lay_out)

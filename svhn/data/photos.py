@@ -65,6 +65,12 @@ class Photos:
             index -= len(rows)
         raise IndexError(index)
 
+    def take(self, indices: Rows) -> "Photos":
+        """In the order that they have here."""
+        kept = np.isin(np.arange(len(self)), indices)
+        masks = np.split(kept, np.cumsum([len(rows) for _, rows in self.parts])[:-1])
+        return Photos([(split, rows[mask]) for (split, rows), mask in zip(self.parts, masks, strict=True)])
+
     def column(self, field: str) -> list[Any]:
         columns = [(split.column(field), rows) for split, rows in self.parts]
         return [values[row] for values, rows in columns for row in rows]

@@ -7,8 +7,9 @@ from functools import cached_property
 import jax
 import numpy as np
 
+from common.nn.compute import Variables
 from common.runs import uncertainty
-from common.runs.run import Metrics, Variables
+from common.runs.folder import Metrics
 from common.system import devices
 from common.system.parallel import chunks, thread_map
 from common.system.progress import bar

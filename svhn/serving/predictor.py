@@ -1,16 +1,15 @@
-"""A trained run as a function from pictures to rows."""
+"""A trained model as a function from pictures to rows."""
 
 from collections.abc import Sequence
 from typing import Any
 
-from ml_collections import ConfigDict
-
 from common.data.images import Source
 from common.errors import UserError
-from common.runs.run import Run
+from common.runs.folder import Folder
 from common.serving.predictor import Predictor, Row
 from common.system import devices
 from common.system.progress import log
+from svhn.config import Settings
 from svhn.models import decoding
 from svhn.models.columns import ColumnReader
 from svhn.models.detector import Detector
@@ -24,7 +23,7 @@ from svhn.scoring import calibration
 CALIBRATION_FILE = "calibration.json"
 
 
-def build_reader(config: ConfigDict) -> Reader:
+def build_reader(config: Settings) -> Reader:
     model, search, compute = config.model, config.search, devices.compute(config.precision)
     if model.kind == "report":
         heads = SixHeads(config.max_digits, model.variant, model.dropout, compute)
@@ -41,14 +40,15 @@ class NumberPredictor(Predictor[Any]):
 
     columns = ("number", "status", "confidence", "box")
 
-    def __init__(self, run: Run, min_confidence: float = 0.0) -> None:
+    def __init__(self, folder: Folder[Settings], min_confidence: float = 0.0, **search: float | None) -> None:
         if not 0 <= min_confidence <= 1:
             raise UserError(f"min_confidence is {min_confidence}, but it must be from 0 to 1.")
         self.min_confidence = min_confidence
-        self.reader = build_reader(run.config)
+        changes = {f"search.{name}": value for name, value in search.items() if value is not None}
+        self.reader = build_reader(folder.settings.updated(changes).checked() if changes else folder.settings)
         self.batch_size, self.takes_crops = self.reader.batch_size, self.reader.takes_crops
-        self.variables = devices.replicate_locally(run.load_arrays())
-        self.calibration = run.read_json(CALIBRATION_FILE)
+        self.variables = devices.replicate_locally(folder.load_arrays())
+        self.calibration = folder.read_json(CALIBRATION_FILE)
         if self.takes_crops:
             log.warning(
                 "This model takes each picture as the crop of a number. For whole photos, see svhn_photo.py."

@@ -7,7 +7,7 @@ import numpy as np
 from jaxtyping import PRNGKeyArray
 
 from common.data.batches import Batch, Plan
-from common.runs.run import Variables
+from common.nn.compute import Variables
 from common.system import devices
 from common.training.step import Loss
 from svhn.data.photos import Photos, Rows

@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, PRNGKeyArray, UInt8
 from PIL import Image
 
 from common.data.batches import Batch
-from common.runs.run import Variables
+from common.nn.compute import Variables
 from common.training.step import Aux
 from svhn.data import boxes
 from svhn.data.photos import Photo

@@ -11,7 +11,7 @@ from einops import rearrange, reduce
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from common.data.batches import Batch
-from common.runs.run import Variables
+from common.nn.compute import Variables
 from common.training.step import Aux
 from svhn.models import detector
 from svhn.models.decoding import BLANK

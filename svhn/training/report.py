@@ -10,7 +10,7 @@ import optax
 from jaxtyping import Array, PRNGKeyArray
 
 from common.data.batches import Batch
-from common.runs.run import Variables
+from common.nn.compute import Variables
 from common.training.step import Aux
 from svhn.data.photos import Photo
 from svhn.models import decoding

@@ -10,9 +10,9 @@ from flax import traverse_util
 from matplotlib.figure import Figure
 
 from common.data.dataset import Dataset
+from common.nn.compute import Variables
 from common.runs import uncertainty
 from common.runs.report import Gallery, Plot, Section, Table
-from common.runs.run import Variables
 from svhn.data import boxes
 from svhn.data.photos import Photo, Photos
 from svhn.models.readers.base import Reader

@@ -9,7 +9,6 @@ from common.serving import web
 from svhn.data import boxes
 from svhn.serving.predictor import NumberPredictor
 
-TITLE = "Read a house number"
 SHOWN_SIDE = 640
 FRAME_SECONDS = 0.2
 VERDICTS = {"no_number": "No number", "too_long": "Too many digits", "unsure": "Not sure"}
@@ -45,3 +44,6 @@ def lay_out(predictor: NumberPredictor) -> None:
         read, camera, outputs, stream_every=FRAME_SECONDS, show_progress="hidden", concurrency_limit=None
     )
     photo.change(read, photo, outputs, api_name="predict")
+
+
+PAGE = web.Page("Read a house number", lay_out)

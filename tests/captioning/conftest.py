@@ -1,14 +1,14 @@
 import pytest
 
 from captioning import task
-from captioning.config import default_config
+from captioning.config import Settings
 from captioning.data import scenes
 from common import config as configs
 
 
 def demo_config(**overrides):
     settings = {key.replace("__", "."): str(value) for key, value in overrides.items()}
-    return configs.load("configs/demo.py", settings, default_config())
+    return configs.load("configs/demo.py", settings, Settings)
 
 
 @pytest.fixture(scope="session")

@@ -5,16 +5,14 @@ import zipfile
 
 import pytest
 
-from captioning.config import default_config
+from captioning.config import Data
 from captioning.data import coco, scenes, sources
 from common.data.download import Remote
 from common.errors import UserError
 
 
 def prepare(source, splits=(), **settings):
-    config = default_config()
-    config.data.update(settings)
-    return sources.prepare(str(source), config.data, splits)
+    return sources.prepare(str(source), Data(**settings), splits)
 
 
 @pytest.fixture

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from captioning.config import default_config
+from captioning.config import Encoder
 from captioning.data import inputs, photos
 from captioning.models.encoders.spec import SPECS
 from captioning.models.features import Extractor, FrozenEncoder
@@ -33,10 +33,8 @@ def split():
 
 
 def loader(split, **settings):
-    config = default_config()
-    config.encoder.update(settings)
     frozen = FrozenEncoder(Corners(SPEC, 0, PLAIN), {}, "corners")
-    return inputs.for_training(split, SPEC, frozen.encoding, config.encoder)
+    return inputs.for_training(split, SPEC, frozen.encoding, Encoder(**settings))
 
 
 def flips(corners):

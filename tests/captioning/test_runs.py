@@ -11,7 +11,7 @@ from playwright.sync_api import expect
 
 import captioning
 from captioning import task
-from captioning.config import default_config
+from captioning.config import Settings
 from captioning.data import feature_cache, scenes, sources
 from captioning.data.feature_cache import CachedView
 from captioning.models import saved
@@ -19,7 +19,7 @@ from captioning.score import score_files
 from common.data import images
 from common.errors import UserError
 from common.runs import history
-from common.runs.run import open_run
+from common.runs.folder import Folder
 from tests.browser import open_app
 
 
@@ -89,10 +89,13 @@ def test_attention_falls_on_the_object_that_is_named(demo_run):
 
 
 def test_fine_tuning_learns_a_new_word_in_two_phases(tuned_run, demo_run):
-    assert read_json(tuned_run / "vocabulary.json") == [*read_json(demo_run / "vocabulary.json"), "ball"]
+    assert read_json(tuned_run / "model/vocabulary.json") == [
+        *read_json(demo_run / "model/vocabulary.json"),
+        "ball",
+    ]
     captions = [result["caption"] for result in read_json(tuned_run / "captions/test.json")]
     assert sum("ball" in caption for caption in captions) >= 3
-    rows = history.read(open_run(tuned_run, default_config()))
+    rows = history.read(Folder.open(tuned_run, Settings))
     assert list(dict.fromkeys(row["phase"] for row in rows)) == ["cross-entropy", "self-critical"]
 
 
@@ -123,7 +126,7 @@ def test_two_devices_train_as_one_does_and_tensorflow_is_never_imported(
         *train_command(tmp_path / "run", fine_tuning), JAX_NUM_CPU_DEVICES="2", PYTHONPATH=str(tmp_path)
     )
     assert done.returncode == 0 and "2 x cpu" in done.stderr, done.stderr
-    two, one = (history.read(open_run(folder, default_config())) for folder in (tmp_path / "run", tuned_run))
+    two, one = (history.read(Folder.open(folder, Settings)) for folder in (tmp_path / "run", tuned_run))
     assert two[0]["loss"] == pytest.approx(one[0]["loss"], rel=1e-3)
     assert (two[-1]["phase"], json.loads(done.stdout)["test"]["images"]) == ("self-critical", 21)
 
@@ -146,9 +149,9 @@ def test_a_moved_run_predicts_with_no_data_on_disk(
 
 
 def test_evaluation_repeats_the_scores_and_leaves_the_runs_own(tuned_run, photos, write_flickr8k, tmp_path):
-    run, own = open_run(tuned_run, default_config()), read_json(tuned_run / "results.json")
-    assert task.evaluate(run) == {"test": own["test"]}
-    other = task.evaluate(run, "test", str(write_flickr8k(tmp_path / "other", test=1)))["test"]
+    run, own = Folder.open(tuned_run, Settings), read_json(tuned_run / "results.json")
+    assert task.evaluate(run.path) == {"test": own["test"]}
+    other = task.evaluate(run.path, "test", str(write_flickr8k(tmp_path / "other", test=1)))["test"]
     assert (other["cider"], other["images_trained_on"]) == (None, 1)
     assert read_json(tuned_run / "results.json") == own
 
@@ -163,8 +166,8 @@ def test_the_feature_cache_continues_and_is_keyed_by_what_affects_it(
     tuned_run, photos, monkeypatch, empty_cache
 ):
     monkeypatch.setattr(feature_cache, "CHUNK", 16)
-    frozen = saved.read(open_run(tuned_run, default_config())).frozen
-    data = sources.prepare(str(photos), default_config().data)
+    frozen = saved.read(Folder.open(tuned_run, Settings).model).frozen
+    data = sources.prepare(str(photos), Settings().data)
     plain, rows = CachedView(frozen.encoding, data["train"]), np.arange(40)
     feature_cache.fill([plain])
     (plain.folder / "grid6-00001.float16").unlink()
@@ -186,7 +189,7 @@ def test_the_feature_cache_continues_and_is_keyed_by_what_affects_it(
 
 def test_a_fresh_crop_at_every_step_trains_as_the_cache_does(train, fine_tuning, tuned_run, tmp_path):
     train(tmp_path, **fine_tuning | {"encoder__cache": False, "self_critical__epochs": 0})
-    fresh, cached = (history.read(open_run(folder, default_config()))[0] for folder in (tmp_path, tuned_run))
+    fresh, cached = (history.read(Folder.open(folder, Settings))[0] for folder in (tmp_path, tuned_run))
     assert fresh["loss"] == pytest.approx(cached["loss"], rel=1e-2)
 
 

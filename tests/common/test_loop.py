@@ -6,13 +6,16 @@ import os
 import shutil
 import signal
 from contextlib import nullcontext
+from typing import Annotated
 
 import jax
 import numpy as np
 import pytest
 
 from common import config as configs
-from common.config import add_training, base_config
+from common.config import shared
+from common.config.fields import Incidental, Location, Section
+from common.config.shared import Log, LoopSettings, Optimizer
 from common.data.batches import Plan
 from common.errors import UserError
 from common.runs import history
@@ -29,18 +32,39 @@ class Crash(Exception):
     pass
 
 
+class Data(shared.Data):
+    source: Annotated[str, Location(("demo", "mnist"))] = "demo"
+
+
+class Later(Section):
+    epochs: float = 0.0
+    batch_size: int = 16
+    optimizer: Optimizer = Optimizer(schedule="linear")
+
+
+class Toy(LoopSettings):
+    PHASES = ("", "a_second.", "third.")
+
+    task: str = "toy"
+    data: Data = Data(source="demo")
+    batch_size: int = 16
+    epochs: float = 3.0
+    optimizer: Optimizer = Optimizer(learning_rate=0.2, schedule="cosine")
+    average_decay: float = 0.5
+    log: Annotated[Log, Incidental()] = Log(checkpoint_steps=6, every_steps=2)
+    a_second: Later = Later()
+    third: Later = Later()
+    weights: float = 1.0
+    source: str = "the teacher"
+
+
 def toy_config(**changes):
-    config = base_config("toy", "demo")
-    add_training(config, batch_size=16, epochs=3, learning_rate=0.2, schedule="cosine")
-    config.average_decay = 0.5
-    config.log.update(checkpoint_steps=6, every_steps=2)
-    config.update(changes)
-    return config
+    return Toy().updated(changes)
 
 
 def loss(variables, batch, key):
     noise = 0.01 * jax.random.normal(key, (len(batch),))
-    error = ((batch @ (variables["params"]["w"] - TRUTH) + noise) ** 2).mean()
+    error = ((batch @ (variables["params"]["w"] - variables["teacher"]["w"]) + noise) ** 2).mean()
     return error, Aux({}, {"stats": {"calls": variables["stats"]["calls"] + 1}})
 
 
@@ -63,8 +87,11 @@ def fit(folder, config=None, hook=lambda phase, step, batch: batch, scores=None)
     job = loop.Job(
         lambda key: {"params": {"w": jax.random.normal(key, (3,))}, "stats": {"calls": np.float32(0)}},
         phases,
-        lambda model: {"fit": next(scores) if scores else -float(abs(model["params"]["w"] - TRUTH).sum())},
+        lambda model: {
+            "fit": next(scores) if scores else -float(abs(model["params"]["w"] - model["teacher"]["w"]).sum())
+        },
         "fit",
+        frozen={"teacher": {"w": TRUTH}},
     )
     with runs.start(config, folder, {"data": "toy"}) as run:
         return jax.device_get(loop.fit(job, run)), run
@@ -127,12 +154,12 @@ def test_a_non_finite_loss_stops_the_run_and_keeps_the_last_good_checkpoint(unbr
 
 def test_the_best_model_is_kept_and_not_the_last(tmp_path):
     model, run = fit(tmp_path, scores=iter([1, 5, 2, 3, 4, 0]))
-    assert run.notes() == {"step": 8, "score": 5}
+    assert run.model.notes() == {"step": 8, "score": 5}
     assert 6 < model["stats"]["calls"] <= 8
 
 
 def test_another_experiment_is_refused_with_the_difference(unbroken):
-    folder = unbroken[1].folder
+    folder = unbroken[1].path
     with pytest.raises(UserError, match=r"config\.seed was 0 and is now 1"):
         fit(folder, toy_config(seed=1))
     with (
@@ -143,13 +170,58 @@ def test_another_experiment_is_refused_with_the_difference(unbroken):
     assert json.loads((folder / "config.json").read_text())["seed"] == 0
 
 
+@pytest.mark.parametrize("change", [{"weights": 2.0}, {"source": "another teacher"}])
+def test_a_setting_counts_whatever_its_name(unbroken, change):
+    with pytest.raises(UserError, match="holds a different run"):
+        fit(unbroken[1].path, toy_config(**change))
+
+
+def test_a_setting_that_a_stored_run_lacks_had_its_default(unbroken, tmp_path):
+    folder, stored = shutil.copytree(unbroken[1].path, tmp_path / "run"), unbroken[1].read_json("config.json")
+    del stored["seed"]
+    (folder / "config.json").write_text(json.dumps(stored))
+    with pytest.raises(UserError, match=r"config\.seed was 0 and is now 1"):
+        fit(folder, toy_config(seed=1))
+
+
+def test_a_phase_cannot_be_added_before_one_that_has_run(tmp_path):
+    with runs.start(toy_config(third={"epochs": 1}), tmp_path, {}) as run:
+        run.model.save_arrays({"w": TRUTH})
+    longer = toy_config(third={"epochs": 1}, a_second={"epochs": 1})
+    with pytest.raises(UserError, match="epochs was"), runs.start(longer, tmp_path, {}):
+        pass
+
+
+def test_frozen_weights_are_used_but_neither_changed_nor_stored(unbroken):
+    model, run = unbroken
+    np.testing.assert_array_equal(model["teacher"]["w"], TRUTH)
+    assert set(run.model.load_arrays()) == {"params", "stats"}
+    (layout,) = run.path.glob("checkpoints/*/default/_METADATA")
+    assert "params" in layout.read_text() and "teacher" not in layout.read_text()
+
+
+def test_a_lost_model_file_is_made_again_from_the_checkpoint(unbroken, tmp_path, caplog):
+    folder = shutil.copytree(unbroken[1].path, tmp_path / "run")
+    (folder / "model/model.safetensors").unlink()
+    model, run = fit(folder)
+    np.testing.assert_allclose(model["params"]["w"], TRUTH, atol=0.3)
+    assert run.model.notes()["step"] == 24 and "was missing" in caplog.text
+
+
+def test_a_checkpoint_past_the_end_is_refused(unbroken, tmp_path, monkeypatch):
+    folder = shutil.copytree(unbroken[1].path, tmp_path / "run")
+    monkeypatch.setattr(Plan, "steps", lambda *_: 6)
+    with pytest.raises(UserError, match="step 24, but this run has 12 steps"):
+        fit(folder)
+
+
 def test_the_default_folder_follows_the_result_and_not_the_logging(tmp_path, monkeypatch):
     def folder(data="toy", **changes):
         with runs.start(toy_config(**changes), None, {"data": data}) as run:
-            return run.folder
+            return run.path
 
     monkeypatch.chdir(tmp_path)
-    assert folder() == folder(log={"every_steps": 9}) == folder(data="toy", name="toy")
+    assert folder() == folder(log={"every_steps": 9}) == folder(data="toy", name="run")
     assert len({folder(), folder(seed=1), folder(data="other")}) == 3
 
 
@@ -178,12 +250,12 @@ def test_a_relative_source_is_stored_in_full_but_a_name_is_not(tmp_path, monkeyp
 
 
 def test_resuming_keeps_the_record_of_how_the_run_began(unbroken, tmp_path):
-    folder = shutil.copytree(unbroken[1].folder, tmp_path / "run")
+    folder = shutil.copytree(unbroken[1].path, tmp_path / "run")
     began = unbroken[1].manifest | {"devices": ["TPU v4"]}
     (folder / "manifest.json").write_text(json.dumps(began))
     with runs.start(toy_config(), folder, {"data": "toy"}) as run:
         assert run.read_json("manifest.json") == began | {
-            "resumed_with": [{"devices": run.manifest["devices"]}]
+            "resumed_with": [{"devices": unbroken[1].manifest["devices"]}]
         }
 
 
@@ -195,17 +267,17 @@ def test_resuming_keeps_the_record_of_how_the_run_began(unbroken, tmp_path):
         ("constant", 0, {"epochs": 2.0}, False),
         ("cosine", 0, {"epochs": 4.0}, False),
         ("constant", 1, {"epochs": 4.0}, False),
-        ("cosine", 0, {"second.epochs": 1.0}, True),
-        ("constant", 1, {"second.epochs": 2.0}, False),
+        ("cosine", 0, {"a_second.epochs": 1.0}, True),
+        ("constant", 1, {"third.epochs": 1.0}, True),
+        ("constant", 1, {"a_second.epochs": 2.0}, False),
     ],
 )
 def test_a_run_is_extended_only_if_its_earlier_steps_stay(tmp_path, schedule, second_epochs, change, allowed):
-    config = toy_config(optimizer={"schedule": schedule})
-    config.second = {"epochs": float(second_epochs), "optimizer": {"schedule": "linear"}}
+    config = toy_config(optimizer={"schedule": schedule}, a_second={"epochs": second_epochs})
     with runs.start(config, tmp_path, {}) as run:
-        run.save_arrays({"w": TRUTH})
+        run.model.save_arrays({"w": TRUTH})
         run.write_json("results.json", {})
-    config.update_from_flattened_dict(change)
+    config = config.updated(change)
     with (
         nullcontext() if allowed else pytest.raises(UserError, match="epochs was"),
         runs.start(config, tmp_path, {}),
@@ -215,11 +287,11 @@ def test_a_run_is_extended_only_if_its_earlier_steps_stay(tmp_path, schedule, se
 
 
 def test_a_repeat_says_what_differs_from_the_first_run(unbroken, tmp_path, caplog):
-    first = shutil.copytree(unbroken[1].folder, tmp_path / "first")
+    first = shutil.copytree(unbroken[1].path, tmp_path / "first")
     manifest = unbroken[1].read_json("manifest.json")
     manifest["packages"]["flax"] = "0.1"
     (first / "manifest.json").write_text(json.dumps(manifest))
-    model, _ = fit(tmp_path / "again", configs.load(str(first / "config.json"), {}, toy_config(seed=7)))
+    model, _ = fit(tmp_path / "again", configs.load(str(first / "config.json"), {}, Toy))
     np.testing.assert_equal(model, unbroken[0])
     assert "flax was '0.1' and is now" in caplog.text and "jax was" not in caplog.text
 

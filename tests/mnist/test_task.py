@@ -13,9 +13,9 @@ from sklearn.svm import LinearSVC
 import mnist
 from common import config as configs
 from common.errors import UserError
-from common.runs.run import open_run
+from common.runs.folder import Folder
 from mnist import compare, task
-from mnist.config import default_config
+from mnist.config import Settings
 from mnist.data import demo, sources
 from mnist.training import layer_search
 from tests.browser import open_app
@@ -39,11 +39,11 @@ SMALL = {
 
 def configure(method, source, /, **overrides):
     overrides = SMALL[method] | {"data.source": str(source)} | overrides
-    return configs.load(f"configs/mnist_{method}.py", overrides, default_config())
+    return configs.load(f"configs/mnist_{method}.py", overrides, Settings)
 
 
 def evaluate(folder, split=None, source=None):
-    return task.evaluate(open_run(folder, default_config()), split, source and str(source))
+    return task.evaluate(folder, split, source and str(source))
 
 
 def read(folder, name):
@@ -87,14 +87,14 @@ def test_the_final_ridge_is_fitted_on_all_training_pictures(trained):
     selection = read(folder, "tables.json")["selection"]
     assert selection["chosen"] == selection["values"][np.argmax(selection["accuracies"])]
     peer = RidgeClassifier(selection["chosen"]).fit(TRAIN[0].reshape(-1, 784) / 255, TRAIN[1])
-    weights = open_run(folder, default_config()).load_arrays()["params"]["weights"]
+    weights = Folder.open(folder, Settings).model.load_arrays()["params"]["weights"]
     np.testing.assert_allclose(weights, peer.coef_.T, atol=1e-4)
 
 
 def test_the_svm_takes_the_best_cost_and_is_refitted_on_all_training_pictures(trained):
     assert read(trained("svm"), "tables.json")["selection"]["chosen"] == 0.01
     peer = LinearSVC(C=0.01, dual=False, tol=1e-8).fit(TRAIN[0].reshape(-1, 784) / 255, TRAIN[1])
-    weights = open_run(trained("svm"), default_config()).load_arrays()["params"]["weights"]
+    weights = Folder.open(trained("svm"), Settings).model.load_arrays()["params"]["weights"]
     np.testing.assert_allclose(weights, peer.coef_.T, atol=1e-4)
 
 
@@ -110,7 +110,7 @@ def test_validation_is_scored_by_a_model_that_never_saw_it(trained):
     folder = trained("ridge")
     seen = [np.delete(array, sources.validation_rows(TRAIN[1]), axis=0) for array in TRAIN]
     peer = RidgeClassifier(read(folder, "tables.json")["selection"]["chosen"])
-    weights = open_run(folder, default_config()).load_arrays()["held_out"]["weights"]
+    weights = Folder.open(folder, Settings).model.load_arrays()["held_out"]["weights"]
     np.testing.assert_allclose(weights, peer.fit(seen[0].reshape(-1, 784) / 255, seen[1]).coef_.T, atol=1e-4)
     found = evaluate(folder, "validation")["validation"]
     assert found == pytest.approx(read(folder, "results.json")["validation"])
@@ -144,7 +144,7 @@ def test_evaluating_other_pictures_of_another_size_leaves_the_results_alone(trai
 
 def test_another_source_without_test_files_is_scored_whole(trained, tmp_path, write_idx):
     found = evaluate(trained("ridge"), source=write_idx(tmp_path, train=TEST))
-    assert found == {"all": pytest.approx(read(trained("ridge"), "results.json")["test"])}
+    assert found == {"test": pytest.approx(read(trained("ridge"), "results.json")["test"])}
 
 
 def test_pictures_that_are_not_digits_with_any_labels_and_no_test_files(tmp_path, write_idx):
@@ -156,6 +156,14 @@ def test_pictures_that_are_not_digits_with_any_labels_and_no_test_files(tmp_path
     enlarged = Image.fromarray(255 - pictures[11].repeat(9, 0).repeat(9, 1))
     rows = mnist.load(tmp_path / "run").predict([pictures[3], enlarged])
     assert [row["digit"] for row in rows] == [301, 1101]
+
+
+@pytest.mark.parametrize("shape", [(5, 784), (784, 5), (784,), (900, 784), (20, 785), (5, 64)])
+def test_flattened_pictures_are_not_taken_for_one_picture(trained, shape):
+    reader = mnist.load(trained("ridge"))
+    with pytest.raises(UserError, match=r"reshape\(-1, 28, 28\)"):
+        reader.predict(np.resize(TEST[0], shape))
+    assert len(reader.predict(np.resize(TEST[0], (600, 784, 1)))) == 1
 
 
 def test_predict_command(trained, tmp_path, command):

@@ -15,10 +15,9 @@ from PIL import Image
 import captioning
 import mnist
 from captioning import task as captioning_task
-from captioning.config import default_config
+from captioning.config import Settings
 from common import config as configs
 from common.errors import UserError
-from common.runs.run import open_run
 from mnist import config as mnist_settings
 from mnist import task as mnist_task
 from mnist.data import demo
@@ -40,7 +39,7 @@ def test_twenty_photos_train_a_captioner_in_chinese_that_keeps_text_as_text(
     table = write_table(tmp_path / "t.csv", [["image", "caption"], *rows, ["<b>gone</b>.jpg", "x"]])
     config = configure(
         "demo.py",
-        default_config(),
+        Settings,
         data__source=table,
         epochs=5,
         model__attention="none",
@@ -55,7 +54,7 @@ def test_twenty_photos_train_a_captioner_in_chinese_that_keeps_text_as_text(
     page = (tmp_path / "run/report.html").read_text()
     assert "&lt;b&gt;gone" in page and "<b>" not in page and "<img src=x" not in page
 
-    run = open_run(tmp_path / "run", default_config())
+    run = tmp_path / "run"
     assert captioning_task.evaluate(run, "test", str(table))["test"] == results["test"]
     renamed = shutil.copytree(tmp_path / "photos", tmp_path / "other")
     write_table(renamed / "metadata.csv", [["file_name", "text"], *([n[7:], c] for n, c in rows)])
@@ -73,16 +72,16 @@ def test_a_table_of_numbers_trains_and_is_scored(write_table, tmp_path):
     header = ["image", "number", "left", "top", "right", "bottom"]
     table = write_table(tmp_path / "t.csv", [header, *rows])
     small = {"epochs": 1, "data__synthetic_share": 0, "validations": 1}
-    config = configure("svhn_report.py", svhn_settings.default_config(), data__source=table, **small)
+    config = configure("svhn_report.py", svhn_settings.Settings, data__source=table, **small)
     results = svhn_task.train(config, tmp_path / "run")
-    whole = svhn_task.evaluate(open_run(tmp_path / "run", svhn_settings.default_config()), None, str(table))
+    whole = svhn_task.evaluate(tmp_path / "run", None, str(table))
     held_out = results["validation"]["images"] + results["test"]["images"]
     assert (whole["test"]["images"], whole["test"]["images_trained_on"]) == (20, 20 - held_out)
 
     write_table(table, [row[:2] for row in [header, *rows]])
     with pytest.raises(UserError, match="has no boxes"):
         svhn_task.train(
-            configure("svhn_photo.py", svhn_settings.default_config(), data__source=table), tmp_path / "b"
+            configure("svhn_photo.py", svhn_settings.Settings, data__source=table), tmp_path / "b"
         )
 
 
@@ -95,13 +94,13 @@ def drawings(tmp_path_factory):
         drawing = 255 - demo.draw(index % 10, random, size=int(random.integers(40, 70)))
         Image.fromarray(drawing).save(folder / f"{index % 10}/{index}.png")
     run = tmp_path_factory.mktemp("run")
-    mnist_task.train(configure("mnist_ridge.py", mnist_settings.default_config(), data__source=folder), run)
+    mnist_task.train(configure("mnist_ridge.py", mnist_settings.Settings, data__source=folder), run)
     return folder, run
 
 
 def test_class_folders_of_any_size_are_scored_as_predict_reads_them(drawings):
     folder, run = drawings
-    whole = mnist_task.evaluate(open_run(run, mnist_settings.default_config()), None, str(folder))["test"]
+    whole = mnist_task.evaluate(run, None, str(folder))["test"]
     paths = sorted(folder.glob("*/*.png"))
     right = [
         row["digit"] == int(p.parent.name)

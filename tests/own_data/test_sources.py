@@ -9,7 +9,7 @@ import pytest
 import tensorflow_datasets as tfds
 from PIL import Image
 
-from captioning.config import default_config
+from captioning.config import Settings
 from captioning.data import sources
 from common.data import images
 from common.errors import UserError
@@ -21,7 +21,7 @@ HEADER = ["image", "caption"]
 
 
 def prepare(source, **options):
-    return sources.prepare(str(source), default_config().data, **options)
+    return sources.prepare(str(source), Settings().data, **options)
 
 
 def contents(data):

@@ -44,6 +44,6 @@ def words(task, workdir, changes=None):
 
 def train_here(task, workdir, changes=None):
     settings = {key: str(value) for key, value in (SHARED | CASES[task] | (changes or {})).items()}
-    config = configs.load(FILES[task], settings, pkgutil.resolve_name(f"{task}.config:default_config")())
+    config = configs.load(FILES[task], settings, pkgutil.resolve_name(f"{task}.config:Settings"))
     pkgutil.resolve_name(f"{task}.task:train")(config, workdir)
     return workdir

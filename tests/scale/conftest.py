@@ -12,7 +12,7 @@ def read():
     def files(folder):
         rows = [json.loads(line) for line in (folder / "metrics.jsonl").read_text().splitlines()]
         results = json.loads((folder / "results.json").read_text())
-        return rows, results, safetensors.numpy.load_file(folder / "model.safetensors")
+        return rows, results, safetensors.numpy.load_file(folder / "model/model.safetensors")
 
     return files
 

@@ -60,7 +60,7 @@ def error(initialize, batch, loss, shard_loss=None, weigh=lambda shard: 1.0):
     state = jax.device_put(
         step.initial_state(0, variables, optax.sgd(RATE), 0), devices.sharding(split=False)
     )
-    state, _ = step.compile_step(loss, optax.sgd(RATE), 0, 0)(state, devices.to_global_batch(batch))
+    state, _ = step.compile_step(loss, optax.sgd(RATE), 0, 0)(state, devices.to_global_batch(batch), {})
     before, wanted, found = (
         np.concatenate([np.ravel(leaf) for leaf in jax.tree.leaves(tree)])
         for tree in (variables, expected, state.variables)

@@ -76,9 +76,9 @@ def test_a_write_that_fails_leaves_the_last_checkpoint_whole(command, read, wait
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux, to limit another process's files")
 def test_a_log_that_cannot_be_written_stops_the_run(command, wait_for, tmp_path):
     with command(*words("mnist", tmp_path, ENDLESS | {"log.checkpoint_steps": 0}), wait=False) as process:
-        wait_for((tmp_path / "model.safetensors").exists, process)
+        wait_for((tmp_path / "model/model.safetensors").exists, process)
         (events,) = (tmp_path / "tensorboard").iterdir()
-        limit = max(events.stat().st_size, 2 * (tmp_path / "model.safetensors").stat().st_size)
+        limit = max(events.stat().st_size, 2 * (tmp_path / "model/model.safetensors").stat().st_size)
         resource.prlimit(process.pid, resource.RLIMIT_FSIZE, (limit, limit))
         errors = process.communicate(timeout=120)[1]
     assert process.returncode == 1 and "Traceback" not in errors and "File too large" in errors, errors

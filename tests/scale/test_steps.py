@@ -29,8 +29,8 @@ def test_steps_compile_a_few_times_and_transfer_nothing_until_logged(
     def counting(*arguments):
         train_step = compile_step(*arguments)
 
-        def watched_step(state, batch):
-            state, scalars = train_step(state, batch)
+        def watched_step(*arguments):
+            state, scalars = train_step(*arguments)
             done.append(1)
             return state, {name: Watched(value) for name, value in scalars.items()}
 

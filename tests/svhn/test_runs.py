@@ -14,9 +14,9 @@ import svhn
 from common import config as configs
 from common.data import images
 from common.errors import UserError
-from common.runs.run import open_run
+from common.runs.folder import Folder
 from svhn import config as settings
-from svhn import task
+from svhn import experiment, task
 from svhn.data import boxes, sources
 from svhn.data.photos import Photos, partition
 from svhn.models import decoding
@@ -37,7 +37,7 @@ EXPECTED = [(number, "read") for number in EDGE_CASES[:-1]] + [(None, "too_long"
 
 
 def load_config(spec, **overrides):
-    return configs.load(f"configs/svhn_{spec}", overrides, settings.default_config())
+    return configs.load(f"configs/svhn_{spec}", overrides, settings.Settings)
 
 
 @pytest.fixture(scope="module")
@@ -80,7 +80,7 @@ def test_numbers_survive_the_photo_models_labels_and_its_search(source, trained,
     """A run this short cannot learn them all, so the labels that it is taught stand in for its columns."""
     config = load_config("photo.py", **SMALL)
     photos = Photos.whole(sources.prepare(str(source[0]), True, 1)["test"])
-    (phase,) = task.build_job(config, task.build_reader(config), {"train": photos}).phases
+    (phase,) = experiment.build_job(config, experiment.build_reader(config), {"train": photos}).phases
     labels = dict(zip(phase.plan.rows(0).tolist(), phase.load(0)["digits"], strict=True))
     predictor = svhn.load(trained("photo"))
     for index, expected in enumerate(EXPECTED):
@@ -94,8 +94,8 @@ def test_numbers_survive_the_photo_models_labels_and_its_search(source, trained,
 
 @pytest.mark.parametrize("kind", ["report", "crop", "photo"])
 def test_predict_and_evaluate_agree(kind, trained, source):
-    run, predictor = open_run(trained(kind), settings.default_config()), svhn.load(trained(kind))
-    assert task.evaluate(run)["test"] == run.read_json("results.json")["test"]
+    run, predictor = Folder.open(trained(kind), settings.Settings), svhn.load(trained(kind))
+    assert task.evaluate(run.path)["test"] == run.read_json("results.json")["test"]
     photos = Photos.whole(sources.prepare(str(source[0]), True, 1)["test"])
     readings = read_all(predictor.reader, predictor.variables, photos)
     evaluated = [
@@ -135,14 +135,14 @@ def test_the_predict_command_abstains_and_goes_on_past_a_bad_file(trained, sourc
 
 def test_other_data_is_scored_whole_and_kept_apart(trained, source, tmp_path, caplog):
     shutil.copytree(source[0] / "test", tmp_path / "mine")
-    run = open_run(trained("report"), settings.default_config())
+    run = Folder.open(trained("report"), settings.Settings)
     before = run.read_json("results.json")
-    assert task.evaluate(run, source=str(tmp_path))["test"]["images"] == len(EDGE_CASES)
-    own = task.evaluate(run, source=str(source[0] / "train"))["test"]
+    assert task.evaluate(run.path, source=str(tmp_path))["test"]["images"] == len(EDGE_CASES)
+    own = task.evaluate(run.path, source=str(source[0] / "train"))["test"]
     assert own["images_trained_on"] >= own["images"] - before["validation"]["images"] > 0
     assert "were trained on" in caplog.text
     assert run.read_json("results.json") == before
-    page = (run.folder / "report.html").read_text()
+    page = (run.path / "report.html").read_text()
     for title in ("196,606 parameters", "Sizes and pixels", "by length", "first convolution", "Coverage"):
         assert title in page
 
@@ -152,8 +152,9 @@ def test_the_variants_can_train_on_a_fold_mixed_with_generated_photos(spec):
     config = load_config(
         spec, **{"batch_size": "8", "data.synthetic_share": "0.5", "data.synthetic_pool": "8"}
     )
-    settings.check(config)
-    job = task.build_job(config, task.build_reader(config), partition(sources.prepare("demo", True, 8), 2, 1))
+    job = experiment.build_job(
+        config, experiment.build_reader(config), partition(sources.prepare("demo", True, 8), 2, 1)
+    )
     (phase,), key = job.phases, jax.random.key(0)
     assert phase.plan.count == 8  # four photos, and as many generated ones
     loss, _ = jax.eval_shape(phase.loss, jax.eval_shape(job.initialize, key), phase.load(0), key)
@@ -171,7 +172,7 @@ def test_the_variants_can_train_on_a_fold_mixed_with_generated_photos(spec):
 )
 def test_wrong_settings_are_refused_before_any_work(spec, overrides, message):
     with pytest.raises(UserError, match=message):
-        settings.check(load_config(spec, **overrides))
+        load_config(spec, **overrides)
 
 
 def test_the_app_reads_the_cameras_number_unmirrored(command, trained, source, tmp_path):

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from common.data.images import Source
-from common.runs.run import Variables
+from common.nn.compute import Variables
 from common.system.inference import map_batches
 from common.system.parallel import chunks
 

@@ -11,7 +11,7 @@ from jaxtyping import UInt8
 from PIL import Image
 
 from common.data import images
-from common.runs.run import Variables
+from common.nn.compute import Variables
 from svhn.models import decoding
 from svhn.models.readers.base import Reading, in_batches, log_odds, read_views
 

@@ -14,7 +14,7 @@ from PIL import Image
 from scipy.special import expit
 
 from common.data import images
-from common.runs.run import Variables
+from common.nn.compute import Variables
 from svhn.data import boxes
 from svhn.models import decoding, detector
 from svhn.models.finder import Finder, reading_window

@@ -1,0 +1,167 @@
+"""Model folders and `evaluate`, on the quickest task."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+from PIL import Image
+
+import mnist
+from common.errors import UserError
+from common.system import cache
+from mnist import task
+from mnist.config import default_config
+
+TEXTURES = np.random.default_rng(99).integers(100, size=(2, 8, 8))
+
+
+def write_pictures(folder, numbers):
+    for number in numbers:
+        (folder / str(number % 2)).mkdir(parents=True, exist_ok=True)
+        pixels = TEXTURES[number % 2] + np.random.default_rng(number).integers(150, size=(8, 8))
+        Image.fromarray(np.uint8(pixels)).save(folder / str(number % 2) / f"{number}.png")
+    return folder
+
+
+def train(source, workdir, method="ridge", **changes):
+    config = default_config(method)
+    config.data.source = str(source)
+    config.update(changes)
+    return task.train(config, str(workdir))
+
+
+@pytest.fixture(scope="module")
+def original(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("private")
+    train(write_pictures(folder / "album", range(60)), folder / "run")
+    return folder
+
+
+@pytest.fixture
+def run(original, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    return shutil.copytree(original / "run", tmp_path / "run")
+
+
+def test_the_model_folder_works_alone_and_gives_nothing_private_away(original, run, tmp_path):
+    model = shutil.move(run / "model", tmp_path / "for a colleague")
+    pictures = sorted(original.glob("album/*/*.png"))
+    assert mnist.load(model).predict(pictures) == mnist.load(original / "run").predict(pictures)
+    names = {"manifest.json", "config.json", "model.safetensors", "classifier.json", "README.md"}
+    assert {path.name for path in model.iterdir()} == names
+    fingerprint = json.loads((run / "manifest.json").read_text())["fingerprints"]["data"]
+    for path in [*model.iterdir(), run / "report.html"]:
+        assert not any(text.encode() in path.read_bytes() for text in (original.name, fingerprint)), path
+    card = (model / "README.md").read_text()
+    assert all(text in card for text in ("`album`", "| accuracy |", "## Terms"))
+
+    scores = task.evaluate(model, source=original / "album")["test"]
+    assert (scores["images"], scores["images_trained_on"]) == (60, None)
+    assert {path.name for path in model.iterdir()} == names
+    with pytest.raises(UserError, match="Give a --source"):
+        task.evaluate(model)
+    with pytest.raises(UserError, match="something other than a run"):
+        train(original / "album", model)
+
+
+def test_the_model_folder_has_every_setting(run):
+    stored = json.loads((run / "model/config.json").read_text())
+    assert stored.keys() == default_config("ridge").to_dict().keys() and len(stored["ridge"]["lambdas"]) == 50
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "message"),
+    [
+        ("manifest.json", '{"format": "optotype-model", "format_version": 99}', "newer optotype"),
+        ("manifest.json", "[]", "not a run folder or a model folder|damaged"),
+        ("config.json", '{"task": "mnist", "method": "ridge", "seed": "x"}', "config.seed"),
+        ("config.json", '{"task": "svhn"}', "for the task svhn"),
+        ("config.json", "{", "damaged"),
+    ],
+)
+def test_a_damaged_model_folder_gets_a_message(run, name, content, message):
+    (run / "model" / name).write_text(content)
+    with pytest.raises(UserError, match=message):
+        mnist.load(run / "model")
+
+
+@pytest.mark.parametrize("anywhere", [False, True])
+def test_a_read_only_run_is_still_scored(run, tmp_path, monkeypatch, anywhere):
+    write = cache.write_atomically
+
+    def refusing(path, content):
+        if path.is_relative_to(tmp_path if anywhere else run):
+            raise PermissionError(13, "Permission denied")
+        write(path, content)
+
+    monkeypatch.setattr(cache, "write_atomically", refusing)
+    assert task.evaluate(run)["test"] == json.loads((run / "results.json").read_text())["test"]
+    assert bool(list(tmp_path.glob("runs/evaluations/mnist/test-*/report.html"))) != anywhere
+
+
+def test_data_that_was_split_anew_is_scored_without_the_pictures_trained_on(tmp_path):
+    album = write_pictures(tmp_path / "album", range(60))
+    trained = train(album, tmp_path / "run")
+    with (album / "split.csv").open("w") as table:
+        splits = ["train"] * 6 + ["validation"] * 4 + ["test"] * 50
+        table.write("image,label,split\n")
+        table.writelines(f"{n % 2}/{n}.png,{n % 2},{split}\n" for n, split in enumerate(splits))
+    with pytest.raises(UserError, match="has changed since"):
+        task.evaluate(tmp_path / "run")
+    scores = task.evaluate(tmp_path / "run", "test", album)["test"]
+    assert 0 < scores["images"] <= trained["test"]["images"] and scores["images_trained_on"] == 0
+
+
+def test_a_small_set_takes_the_same_steps_on_any_number_of_devices(original, command, tmp_path):
+    train(original / "album", tmp_path / "one", "mlp", epochs=2, mlp={"hidden": (4,)})
+    flags = [f"--config={tmp_path / 'one/config.json'}", f"--workdir={tmp_path / 'many'}"]
+    done = command("mnist.train", *flags, JAX_NUM_CPU_DEVICES="16")
+    assert done.returncode == 0, done.stderr
+    one, many = (task.TASK.open(tmp_path / name).model for name in ("one", "many"))
+    assert one.notes()["step"] == many.notes()["step"]
+    for name, layer in one.load_arrays()["params"].items():
+        np.testing.assert_allclose(many.load_arrays()["params"][name]["kernel"], layer["kernel"], atol=1e-6)
+
+
+@pytest.mark.parametrize("verb", ["evaluate", "predict"])
+def test_a_deterministic_run_is_also_used_deterministically(run, monkeypatch, verb):
+    from common import cli
+
+    stored = json.loads((run / "config.json").read_text())
+    (run / "config.json").write_text(json.dumps(stored | {"deterministic": True}))
+    monkeypatch.setattr(sys, "argv", [verb, f"--workdir={run}", *["a.png"] * (verb == "predict")])
+    monkeypatch.setattr(cli.runtime, "start", lambda _, deterministic: sys.exit(f"asked for {deterministic}"))
+    with pytest.raises(SystemExit, match="asked for True"):
+        getattr(cli, verb).__wrapped__(task.TASK, "")
+
+
+LIBRARY_USE = """
+import logging, os, signal, sys, warnings
+from PIL import Image
+import jax, orbax.checkpoint, tensorflow_datasets
+
+def state():
+    return (
+        Image.MAX_IMAGE_PIXELS, sys.unraisablehook, sys.excepthook, logging.getLogger("absl").level,
+        logging.root.level, signal.getsignal(signal.SIGTERM), signal.getsignal(signal.SIGINT),
+        [f for f in warnings.filters if "PIL" in f[2].__module__], jax.config.jax_enable_x64,
+    )
+
+before = state()
+import mnist, mnist.task, mnist.config
+config = mnist.config.default_config("mlp")
+config.update(epochs=1, data={"source": sys.argv[1]}, mlp={"hidden": (4,)})
+mnist.task.train(config, sys.argv[2])
+mnist.load(sys.argv[2]).predict(sys.argv[1] + "/0/0.png")
+assert state() == before, (state(), before)
+"""
+
+
+@pytest.mark.slow
+def test_the_library_leaves_the_process_as_it_found_it(original, tmp_path, pytestconfig):
+    words = [sys.executable, "-c", LIBRARY_USE, original / "album", tmp_path / "run"]
+    subprocess.run(words, check=True, env=os.environ | {"PYTHONPATH": str(pytestconfig.rootpath)})
