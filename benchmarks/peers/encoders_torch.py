@@ -89,6 +89,26 @@ def siglip(state: State) -> Encode:
     return encode
 
 
+def from_transformers(name: str) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
+    """Like `build`, for any vision Transformer on the hub or in a folder."""
+    from transformers import AutoConfig, AutoModel, SiglipVisionModel
+    from transformers.image_processing_base import ImageProcessingMixin
+
+    is_siglip = AutoConfig.from_pretrained(name).model_type.startswith("siglip")
+    model = (SiglipVisionModel if is_siglip else AutoModel).from_pretrained(name).eval()
+    preprocessor = ImageProcessingMixin.get_image_processor_dict(name)[0]
+    mean, std = torch.tensor([preprocessor["image_mean"], preprocessor["image_std"]])
+
+    @torch.inference_mode()
+    def run(images: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        output = model(pixel_values=((torch.from_numpy(images) / 255 - mean) / std).permute(0, 3, 1, 2))
+        tokens, side = output.last_hidden_state, images.shape[1] // model.config.patch_size
+        pooled = output.pooler_output if is_siglip else tokens[:, 0]
+        return pooled.numpy(), tokens[:, -side * side :].unflatten(1, (side, side)).numpy()
+
+    return run
+
+
 def build(architecture: str, weights: Path) -> Callable[[np.ndarray], tuple[np.ndarray, np.ndarray]]:
     """A function from uint8 pictures, channels last, to their pooled features and grids."""
     encode = {"vgg16": vgg16, "siglip": siglip}.get(architecture, resnet)(load_file(weights))

@@ -1,6 +1,6 @@
 """From pixels to the features that the decoder sees."""
 
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
@@ -46,7 +46,7 @@ class FrozenEncoder:
     @property
     def encoding(self) -> Encoding:
         extractor, spec = self.extractor, self.extractor.spec
-        key = self.fingerprint, asdict(spec), np.dtype(extractor.compute.dtype).name
+        key = self.fingerprint, spec.identity(), np.dtype(extractor.compute.dtype).name
         return Encoding(spec.architecture, key, spec, extractor.grid, extractor.frozen, self.params)
 
 

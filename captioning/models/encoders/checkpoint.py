@@ -15,16 +15,25 @@ class Checkpoint:
     def __init__(self, names: Iterable[str], read: Callable[[str], np.ndarray]) -> None:
         self.unread = set(names)
         self._read = read
+        self._stored_names: dict[str, str] = {}
 
     def __contains__(self, layer: str) -> bool:
         return f"{layer}.weight" in self.unread
 
     def take(self, name: str) -> Float[np.ndarray, "..."]:
         self.unread.remove(name)
-        return self._read(name).astype(np.float32, copy=False)
+        return self._read(self._stored_names.get(name, name)).astype(np.float32, copy=False)
 
     def discard(self, *prefixes: str) -> None:
         self.unread = {name for name in self.unread if not name.startswith(prefixes)}
+
+    def drop_prefix(self, *prefixes: str) -> None:
+        """Drops the prefix that a model's names have when it was saved as part of a larger one."""
+        for prefix in prefixes:
+            self._stored_names |= {
+                name.removeprefix(prefix): self._stored_names.get(name, name) for name in self.unread
+            }
+            self.unread = {name.removeprefix(prefix) for name in self.unread}
 
     def dense(self, layer: str) -> Params:
         """A linear layer, or a convolution that covers its whole input."""

@@ -11,10 +11,6 @@ from captioning.models.encoders.base import Encoder, FeatureMap, Features
 from captioning.models.encoders.checkpoint import Checkpoint, Params
 from common.nn.compute import Compute
 from common.nn.layers import Conv
-from common.system import devices
-from common.system.parallel import thread_count
-
-FEW_CORES = 4
 
 
 class Block(nn.Module):
@@ -50,7 +46,7 @@ class ResNet(Encoder):
     @nn.compact
     def encode(self, pixels: Float[Array, "batch crop crop 3"]) -> Features:
         # One picture's early maps stay in a CPU's cache, and are work enough for a few cores.
-        if devices.is_one_cpu() and thread_count() <= FEW_CORES and not self.is_initializing():
+        if self.compute.kernels == "cpu" and not self.is_initializing():
             each = nn.scan(
                 lambda resnet, _, picture: (None, resnet.early_stages(picture[None])[0]),
                 variable_broadcast="params",

@@ -1,52 +1,134 @@
-"""The encoders on offer, and how each wants its pictures."""
+"""The encoders on offer, and the plain values that say which network one is and how it wants its pictures."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping
+from dataclasses import dataclass, field, fields, replace
 from functools import partial
+from typing import Any
 
+from flax.core import FrozenDict
 from PIL.Image import Resampling
 
-from captioning.models.encoders.base import Encoder
+from captioning.models.encoders.base import HALVES, Colour, Declaration, Encoder
 from captioning.models.encoders.resnet import ResNet
-from captioning.models.encoders.siglip import SigLIP
 from captioning.models.encoders.tiny import Tiny
 from captioning.models.encoders.vgg import VGG16
+from captioning.models.encoders.vit import VisionTransformer, options_from
+from common.config import parts
+from common.errors import UserError
 from common.nn.compute import PLAIN, Compute
 
-HALVES = (0.5, 0.5, 0.5)
+
+def _resnet(depth: int, *blocks: int) -> tuple[Callable[..., Encoder], Declaration]:
+    declared = Declaration(weights=f"timm/resnet{depth}.tv_in1k", licence="BSD-3-Clause")
+    return partial(ResNet, blocks, bottleneck=depth >= 50), declared
+
+
+def _transformer(weights: str, model_type: str, **known: Any) -> tuple[Callable[..., Encoder], Declaration]:
+    declared = Declaration(weights=weights, licence="Apache-2.0", model_types=(model_type,), **known)
+    return VisionTransformer, declared
+
+
+_SIGLIP = {"resize": 224, "mean": HALVES, "std": HALVES, "resample": Resampling.BICUBIC}
+BUILT_IN: dict[str, tuple[Callable[..., Encoder], Declaration]] = {
+    "resnet18": _resnet(18, 2, 2, 2, 2),
+    "resnet34": _resnet(34, 3, 4, 6, 3),
+    "resnet50": _resnet(50, 3, 4, 6, 3),
+    "resnet101": _resnet(101, 3, 4, 23, 3),
+    "resnet152": _resnet(152, 3, 8, 36, 3),
+    "vgg16": (VGG16, Declaration(weights="timm/vgg16.tv_in1k", licence="BSD-3-Clause")),
+    "siglip": _transformer(
+        "google/siglip-base-patch16-224",
+        "siglip",
+        options=options_from({"model_type": "siglip"}, 224),
+        **_SIGLIP,
+    ),
+    "siglip2": _transformer("google/siglip2-base-patch16-224", "siglip"),
+    "dinov2": _transformer("facebook/dinov2-small", "dinov2"),
+    "vit": _transformer("google/vit-base-patch16-224", "vit"),
+    "tiny": (Tiny, Tiny.declaration),
+}
 
 
 @dataclass(frozen=True)
 class EncoderSpec:
-    """Pictures are squashed to `resize` pixels square with the filter `resample`, then cropped to `crop`.
-
-    The module itself scales pixels to [0, 1] and standardises them by `mean` and `std`. The defaults are
-    those of torchvision's ImageNet models.
-    """
+    """A `Declaration`'s preprocessing, and the arguments of the class that `architecture` names."""
 
     architecture: str
-    resize: int = 256
-    crop: int = 224
-    mean: tuple[float, float, float] = (0.485, 0.456, 0.406)
-    std: tuple[float, float, float] = (0.229, 0.224, 0.225)
-    resample: Resampling = Resampling.BILINEAR
+    resize: int
+    crop: int
+    mean: Colour
+    std: Colour
+    resample: Resampling
+    options: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        for name in ("mean", "std", "options"):  # a spec is a static argument of compiled functions
+            object.__setattr__(self, name, _hashable(getattr(self, name)))
+        object.__setattr__(self, "resample", Resampling(self.resample))
 
     def module(self, compute: Compute = PLAIN) -> Encoder:
-        return ARCHITECTURES[self.architecture](mean=self.mean, std=self.std, compute=compute)
+        build = _offer(self.architecture)[0]
+        try:
+            return build(mean=self.mean, std=self.std, compute=compute, **self.options)
+        except TypeError as error:
+            raise UserError(f"The encoder's options do not suit {self.architecture}: {error}.") from error
+
+    def to_json(self) -> dict[str, Any]:
+        values = {each.name: getattr(self, each.name) for each in fields(self)}
+        return values | {"resample": int(self.resample), "options": FrozenDict(self.options).unfreeze()}
+
+    @classmethod
+    def from_json(cls, values: Mapping[str, Any]) -> "EncoderSpec":
+        return cls(**values)
+
+    def identity(self) -> dict[str, Any]:
+        """What names its features in the cache."""
+        values = self.to_json()
+        if self.architecture in BUILT_IN and self.options == declared(self.architecture).options:
+            del values["options"]
+        return values
+
+    def configured(self, config: Mapping[str, Any], preprocessor: Mapping[str, Any]) -> "EncoderSpec":
+        """As a model's config.json and preprocessor_config.json describe it."""
+        resize = _side(preprocessor["size"])
+        crop = _side(preprocessor["crop_size"]) if preprocessor.get("do_center_crop") else resize
+        mean, std = preprocessor["image_mean"], preprocessor["image_std"]
+        resample = preprocessor.get("resample", Resampling.BILINEAR)
+        options = options_from(config, crop)
+        return replace(self, resize=resize, crop=crop, mean=mean, std=std, resample=resample, options=options)
 
 
-ARCHITECTURES: dict[str, Callable[..., Encoder]] = {
-    "resnet18": partial(ResNet, (2, 2, 2, 2), bottleneck=False),
-    "resnet34": partial(ResNet, (3, 4, 6, 3), bottleneck=False),
-    "resnet50": partial(ResNet, (3, 4, 6, 3), bottleneck=True),
-    "resnet101": partial(ResNet, (3, 4, 23, 3), bottleneck=True),
-    "resnet152": partial(ResNet, (3, 8, 36, 3), bottleneck=True),
-    "vgg16": VGG16,
-    "siglip": SigLIP,
-    "tiny": Tiny,
-}
+def declaration(name: str) -> Declaration:
+    return _offer(name)[1]
 
-SPECS = {name: EncoderSpec(name) for name in ARCHITECTURES} | {
-    "siglip": EncoderSpec("siglip", 224, 224, HALVES, HALVES, Resampling.BICUBIC),
-    "tiny": EncoderSpec("tiny", 48, 48, HALVES, HALVES),
-}
+
+def declared(name: str, options: Mapping[str, Any] | None = None) -> EncoderSpec:
+    """As far as it is known without its weights' config."""
+    known = declaration(name)
+    arguments = {**known.options, **(options or {})}
+    return EncoderSpec(name, known.resize, known.crop, known.mean, known.std, known.resample, arguments)
+
+
+def _offer(name: str) -> tuple[Callable[..., Encoder], Declaration]:
+    if name in BUILT_IN:
+        return BUILT_IN[name]
+    if ":" not in name:
+        raise UserError(
+            f"config.encoder.name is {name!r}, but must be one of {', '.join(BUILT_IN)}, "
+            "or your own module:Class."
+        )
+    own = parts.find(name, Encoder)
+    return own, own.declaration
+
+
+def _side(size: int | Mapping[str, int]) -> int:
+    return size if isinstance(size, int) else size.get("shortest_edge") or size["height"]
+
+
+def _hashable(value: Any) -> Any:
+    if isinstance(value, Mapping):
+        return FrozenDict({name: _hashable(item) for name, item in value.items()})
+    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
+
+
+SPECS = {name: declared(name) for name in BUILT_IN if name not in ("siglip2", "dinov2", "vit")}

@@ -3,12 +3,14 @@
 import flax.linen as nn
 from jaxtyping import Array, Float
 
-from captioning.models.encoders.base import Encoder, Features
+from captioning.models.encoders.base import HALVES, Declaration, Encoder, Features
 from common.nn.layers import Conv
 
 
 class Tiny(Encoder):
     """`grid` has one cell for each 8x8 pixels. Both it and `pooled` say where things are, as well as what."""
+
+    declaration = Declaration(48, 48, HALVES, HALVES)
 
     widths: tuple[int, ...] = (16, 32, 64)
     pooled_width: int = 128

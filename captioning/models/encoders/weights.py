@@ -1,83 +1,84 @@
-"""Finds pretrained weights, on the model hub or on disk, and loads them as an encoder's parameters."""
+"""An encoder's architecture and parameters, from its pretrained weights."""
 
-import hashlib
-import re
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Mapping
+from dataclasses import replace
+from typing import Any, NamedTuple
 
-import huggingface_hub as hub
 import jax
 import numpy as np
-import safetensors
 from flax.traverse_util import flatten_dict
 
 from captioning.models.encoders.checkpoint import Checkpoint, Params
-from captioning.models.encoders.spec import SPECS
+from captioning.models.encoders.spec import BUILT_IN, EncoderSpec, declaration, declared
+from common.data import hub
+from common.data.hub import locate
 from common.errors import UserError
 
-DEFAULT_WEIGHTS = {
-    **{f"resnet{depth}": f"timm/resnet{depth}.tv_in1k" for depth in (18, 34, 50, 101, 152)},
-    "vgg16": "timm/vgg16.tv_in1k",
-    "siglip": "google/siglip-base-patch16-224",
-}
-FILE_NAME = "model.safetensors"
-HUB_TIMEOUT_SECONDS = 8
+DEFAULT_WEIGHTS = {name: known.weights for name, (_, known) in BUILT_IN.items() if known.weights}
 
 
-@dataclass(frozen=True)
-class Weights:
-    """A safetensors file, the hub commit that it came from (empty for a local file), and its SHA-256."""
+class Pretrained(NamedTuple):
+    """`params` and `source` are None for an encoder that starts at random. An unknown licence is empty."""
 
-    path: Path
-    revision: str
-    fingerprint: str
-
-
-def locate(name_or_path: str, revision: str = "") -> Weights:
-    """Finds a safetensors file, a folder with a model.safetensors, or a model on the hub.
-
-    A model in the hub's local cache is used without asking the hub for a newer one.
-    """
-    path = Path(name_or_path).expanduser()
-    if path.is_dir():
-        path /= FILE_NAME
-    if path.is_file():
-        return Weights(path.absolute(), "", _sha256(path))
-    if path.suffix == ".safetensors" or not re.fullmatch(r"\w[\w.-]*/[\w.-]+", name_or_path):
-        raise UserError(f"No weights at {path}: give a .safetensors file, or a hub name such as owner/model.")
-
-    cached = hub.try_to_load_from_cache(name_or_path, FILE_NAME, revision=revision or None)
-    path = Path(cached if isinstance(cached, str) else _download(name_or_path, revision or None))
-    # The hub's cache links snapshots/<commit>/<file> to blobs/<SHA-256>.
-    blob = path.readlink().name if path.is_symlink() else ""
-    return Weights(path, path.parent.name, blob if re.fullmatch("[0-9a-f]{64}", blob) else _sha256(path))
+    spec: EncoderSpec
+    params: Params | None
+    source: hub.Weights | None
+    licence: str
 
 
-def load(architecture: str, weights: Weights) -> Params:
-    """The `params` collection of `SPECS[architecture].module()`, as float32 NumPy arrays."""
-    if architecture not in DEFAULT_WEIGHTS:
-        raise UserError(f"The {architecture} encoder takes no pretrained weights: leave them unset.")
-    stored = weights.path.resolve()  # deleting only the hub's link would bring the same file back
+def pretrained(
+    name: str, weights: str = "", revision: str = "", options: Mapping[str, Any] | None = None
+) -> Pretrained:
+    """`weights` is a hub name, a folder or a safetensors file, or empty for the encoder's usual ones."""
+    known, spec = declaration(name), declared(name, options)
+    weights = weights or known.weights
+    if not weights:
+        return Pretrained(spec, None, None, known.licence)
+    source = locate(weights, revision)
+    is_usual = weights == known.weights
+    is_bare = not (source.name or source.beside("config.json").is_file())
+    if known.model_types and not (known.options and (is_usual or is_bare)):
+        spec = _configured(spec, source)
+        spec = replace(spec, options={**spec.options, **(options or {})})
+    return Pretrained(spec, load(spec, source), source, known.licence if is_usual else "")
+
+
+def load(spec: EncoderSpec | str, source: hub.Weights) -> Params:
+    """The `params` collection of `spec.module()`, as float32 NumPy arrays."""
+    spec = declared(spec) if isinstance(spec, str) else spec
     try:
-        with safetensors.safe_open(stored, "numpy") as file:
-            params = _convert(architecture, Checkpoint(file.keys(), file.get_tensor))
-    except (safetensors.SafetensorError, OSError) as error:
+        with source.open() as (names, read):
+            params = _convert(spec, Checkpoint(names, read))
+    except NotImplementedError:
         raise UserError(
-            f"{stored} is not a readable safetensors file ({error}): delete it and fetch it again."
-        ) from error
+            f"The {spec.architecture} encoder takes no pretrained weights: leave them unset."
+        ) from None
     except (KeyError, ValueError) as error:
-        cause = f"it lacks {error}" if isinstance(error, KeyError) else error
-        raise UserError(
-            f"{weights.path} does not fit {architecture} ({cause}): "
-            f"use weights like those of {DEFAULT_WEIGHTS[architecture]}."
-        ) from error
+        raise _unfit(spec, source, error) from error
     if not all(np.isfinite(array).all() for array in jax.tree.leaves(params)):
-        raise UserError(f"{stored} holds values that are not finite: delete it and fetch it again.")
+        raise UserError(
+            f"{source.path.resolve()} holds values that are not finite: delete it and fetch it again."
+        )
     return params
 
 
-def _convert(architecture: str, checkpoint: Checkpoint) -> Params:
-    spec = SPECS[architecture]
+def _configured(spec: EncoderSpec, source: hub.Weights) -> EncoderSpec:
+    config = hub.read_json(source.beside("config.json"))
+    try:
+        if config["model_type"] not in declaration(spec.architecture).model_types:
+            raise ValueError(f"its model type is {config['model_type']}")
+        return spec.configured(config, hub.read_json(source.beside("preprocessor_config.json")))
+    except (KeyError, ValueError) as error:
+        raise _unfit(spec, source, error) from error
+
+
+def _unfit(spec: EncoderSpec, source: hub.Weights, error: Exception) -> UserError:
+    cause = f"it lacks {error}" if isinstance(error, KeyError) else error
+    usual = declaration(spec.architecture).weights or "its author's"
+    return UserError(f"{source.path} does not fit {spec.architecture} ({cause}): use weights like {usual}.")
+
+
+def _convert(spec: EncoderSpec, checkpoint: Checkpoint) -> Params:
     module = spec.module()
     params = module.convert(checkpoint)
     # A deeper ResNet has every tensor of a shallower one, so only the leftovers give it away.
@@ -90,27 +91,3 @@ def _convert(architecture: str, checkpoint: Checkpoint) -> Params:
         if found[name].shape != array.shape:
             raise ValueError(f"{name} has shape {found[name].shape}, not {array.shape}")
     return params
-
-
-def _download(name: str, revision: str | None) -> str:
-    try:
-        # The download retries for a long time when there is no network; this one request does not.
-        hub.get_hf_file_metadata(
-            hub.hf_hub_url(name, FILE_NAME, revision=revision), timeout=HUB_TIMEOUT_SECONDS
-        )
-        return hub.hf_hub_download(name, FILE_NAME, revision=revision)
-    except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
-        raise UserError(
-            f"Could not get {FILE_NAME} of {name} at revision {revision or 'main'} from the model hub "
-            f"({cause}): check the name, the revision and the network, "
-            "or give the path of a local .safetensors file."
-        ) from error
-
-
-def _sha256(path: Path) -> str:
-    try:
-        with path.open("rb") as file:
-            return hashlib.file_digest(file, "sha256").hexdigest()
-    except OSError as error:
-        raise UserError(f"Could not read {path} ({error.strerror}): check its permissions.") from error

@@ -1,15 +1,22 @@
-"""The inputs that the tests and record.py share. Needs only NumPy."""
+"""The inputs that the tests and record.py share. Needs no JAX."""
 
+import json
 from pathlib import Path
 
 import numpy as np
+from safetensors.numpy import save_file
 
 RECORDED = Path(__file__).with_name("recorded.json")
 PRETRAINED = {
     "resnet18": "timm/resnet18.a1_in1k",
     "resnet50": "timm/resnet50.tv_in1k",
     "vgg16": "timm/vgg16.tv_in1k",
+}
+TRANSFORMERS = {
     "siglip": "google/siglip-base-patch16-224",
+    "siglip2": "google/siglip2-base-patch16-224",
+    "dinov2": "facebook/dinov2-small",
+    "vit": "google/vit-base-patch16-224",
 }
 # Blocks in each stage, and whether they are bottlenecks: Table 1 of He et al., 2015.
 RANDOM = {
@@ -62,3 +69,33 @@ def random_resnet(architecture):
                 add(f"{block}.conv{n}", f"{block}.bn{n}", inputs, outputs, size, gain)
                 inputs = outputs
     return tensors | {"fc.weight": np.zeros((10, inputs), np.float32), "fc.bias": np.zeros(10, np.float32)}
+
+
+def write_sibling(folder):
+    """A tiny random model built like the largest DINOv2, in two shards, for 12-pixel pictures."""
+    dense = {f"attention.attention.{name}": (12, 12) for name in ("query", "key", "value")}
+    dense |= {"attention.output.dense": (12, 12), "mlp.weights_in": (64, 12), "mlp.weights_out": (12, 32)}
+    layers = {
+        f"encoder.layer.0.{n}": shape for n, shape in (dense | {"norm1": (12,), "norm2": (12,)}).items()
+    }
+    layers |= {"layernorm": (12,), "embeddings.patch_embeddings.projection": (12, 3, 4, 4)}
+    shapes = {f"{name}.weight": shape for name, shape in layers.items()}
+    shapes |= {f"{name}.bias": shape[:1] for name, shape in layers.items()}
+    shapes |= {f"encoder.layer.0.layer_scale{n}.lambda1": (12,) for n in (1, 2)}
+    shapes |= {"embeddings.cls_token": (1, 1, 12), "embeddings.position_embeddings": (1, 26, 12)}
+    shapes |= {"embeddings.mask_token": (1, 12)}
+    random = np.random.RandomState(0)
+    tensors = {name: random.normal(0, 0.5, shape).astype(np.float32) for name, shape in shapes.items()}
+    shards = {name: f"model-0000{n % 2 + 1}-of-00002.safetensors" for n, name in enumerate(tensors)}
+    for shard in set(shards.values()):
+        save_file({name: tensors[name] for name in tensors if shards[name] == shard}, folder / shard)
+    sizes = {"hidden_size": 12, "num_hidden_layers": 1, "num_attention_heads": 3, "mlp_ratio": 4}
+    files = {
+        "model.safetensors.index": {"metadata": {}, "weight_map": shards},
+        "config": {"model_type": "dinov2", "image_size": 20, "patch_size": 4, "use_swiglu_ffn": True} | sizes,
+        "preprocessor_config": {"size": {"shortest_edge": 14}, "crop_size": 12, "do_center_crop": True}
+        | {"image_mean": [0.1, 0.2, 0.3], "image_std": [0.4, 0.5, 0.6], "resample": 3},
+    }
+    for name, content in files.items():
+        (folder / f"{name}.json").write_text(json.dumps(content))
+    return str(folder)

@@ -10,8 +10,9 @@ from safetensors.numpy import save_file
 
 from captioning.models.encoders import weights
 from captioning.models.encoders.checkpoint import Checkpoint
-from captioning.models.encoders.spec import SPECS
+from captioning.models.encoders.spec import declared
 from captioning.models.encoders.vgg import STAGES
+from common.data.hub import Weights, locate
 from common.errors import UserError
 from tests.captioning.encoders import cases
 
@@ -27,7 +28,7 @@ def saved(tmp_path):
 
     def save(tensors):
         save_file(tensors, path)
-        return weights.locate(str(path))
+        return locate(str(path))
 
     yield save
     path.unlink()
@@ -48,18 +49,18 @@ def unreachable_hub(tmp_path, monkeypatch):
 def test_a_file_and_its_folder_give_the_same_fingerprint_of_the_content(saved):
     located = saved({"a": np.ones(3)})
     assert located.fingerprint == hashlib.sha256(located.path.read_bytes()).hexdigest()
-    assert weights.locate(str(located.path.parent)) == located
+    assert locate(str(located.path.parent)) == located
 
 
 @pytest.mark.parametrize("name", ["absent.safetensors", "folder/absent.safetensors", "/no/such/folder", ""])
 def test_a_missing_file_is_named(name):
     with pytest.raises(UserError, match="No weights at"):
-        weights.locate(name)
+        locate(name)
 
 
 def test_without_a_network_the_error_is_one_line_with_a_remedy(unreachable_hub):
-    with pytest.raises(UserError, match=r"^Could not get .* owner/model .*local \.safetensors file\.$"):
-        weights.locate("owner/model")
+    with pytest.raises(UserError, match=r"^Could not get .* owner/model .*and the network\.$"):
+        locate("owner/model")
 
 
 @pytest.mark.parametrize("linked", [True, False])
@@ -75,12 +76,12 @@ def test_without_a_network_the_cache_of_the_hub_is_used(unreachable_hub, linked)
     if linked:
         path.symlink_to(stored)
     assert (
-        weights.locate("owner/model")
-        == weights.locate("owner/model", commit)
-        == weights.Weights(path, commit, digest)
+        locate("owner/model")
+        == locate("owner/model", commit)
+        == Weights((path,), "owner/model", commit, digest)
     )
     with pytest.raises(UserError, match="Could not get"):
-        weights.locate("owner/model", "another-branch")
+        locate("owner/model", "another-branch")
 
 
 @pytest.mark.parametrize(
@@ -97,27 +98,27 @@ def test_without_a_network_the_cache_of_the_hub_is_used(unreachable_hub, linked)
 )
 def test_unsuitable_weights_are_refused(saved, tensors, architecture, changes, message):
     with pytest.raises(UserError, match=message):
-        weights.load(architecture, saved(tensors | changes))
+        weights.load(declared(architecture), saved(tensors | changes))
 
 
 def test_a_resnet_without_a_shortcut_is_refused(saved, tensors):
     located = saved({name: value for name, value in tensors.items() if "layer2.0.downsample" not in name})
     with pytest.raises(UserError, match="shortcut"):
-        weights.load("resnet18", located)
+        weights.load(declared("resnet18"), located)
 
 
 def test_a_truncated_file_is_refused(saved):
     located = saved({"a": np.ones(100)})
     located.path.write_bytes(located.path.read_bytes()[:-8])
     with pytest.raises(UserError, match="not a readable safetensors file"):
-        weights.load("resnet18", located)
+        weights.load(declared("resnet18"), located)
 
 
 def test_bfloat16_weights_load_as_float32(saved, tensors):
     halved = {name: value.astype(jnp.bfloat16) for name, value in tensors.items()}
-    found = weights.load("resnet18", saved(halved))
+    found = weights.load(declared("resnet18"), saved(halved))
     expected = weights.load(
-        "resnet18", saved({name: value.astype(np.float32) for name, value in halved.items()})
+        declared("resnet18"), saved({name: value.astype(np.float32) for name, value in halved.items()})
     )
     jax.tree.map(lambda a, b: np.testing.assert_array_equal(a, b, strict=True), found, expected)
 
@@ -129,7 +130,7 @@ def test_vgg_reads_the_names_of_torchvision_as_it_does_those_of_timm():
         tensors = {f"{name}.weight": random.random(shape) for name, shape in shapes.items()}
         tensors |= {f"{name}.bias": random.random(shape[0]) for name, shape in shapes.items()}
         checkpoint = Checkpoint(tensors, tensors.get)
-        params = SPECS["vgg16"].module().convert(checkpoint)
+        params = declared("vgg16").module().convert(checkpoint)
         assert not checkpoint.unread
         return params
 
