@@ -11,8 +11,8 @@ from tensorboardX import summary
 from tensorboardX.event_file_writer import EventsWriter
 from tensorboardX.proto.event_pb2 import Event, SessionLog
 
-from common.system import devices
 from common.runs.folder import Folder
+from common.system import devices
 
 HISTORY_FILE = "metrics.jsonl"
 

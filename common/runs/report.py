@@ -2,8 +2,6 @@
 
 import base64
 import io
-import json
-import shlex
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib import resources
@@ -15,13 +13,8 @@ from matplotlib.figure import Figure
 from PIL import Image
 
 from common.config import flatten
-from common.system import devices
-from common.runs import history
 from common.data import images
-from common.system.progress import log
-from common.runs.folder import RESULTS_FILE
 from common.runs.folder import Results
-from common.runs.folder import Folder
 
 NOT_CURVES = ("step", "epoch", "seconds", "phase", "split", "examples_per_second", "input_share")
 

@@ -83,7 +83,10 @@ def _claim(folder: Path) -> Iterator[None]:
 
 def _record(run: Folder[Any], experiment: Mapping[str, Any]) -> None:
     """Writes the config and the manifest, unless the folder holds the training of another experiment."""
-    kind, progress = type(run.settings), (MODEL_FILE, f"{MODEL_FOLDER}/{MODEL_FILE}", f"{CHECKPOINT_FOLDER}/*")
+    kind, progress = (
+        type(run.settings),
+        (MODEL_FILE, f"{MODEL_FOLDER}/{MODEL_FILE}", f"{CHECKPOINT_FOLDER}/*"),
+    )
     if any(path for pattern in progress for path in run.path.glob(pattern)):
         stored = Folder.open(run.path, kind)
         if _is_extended(stored, experiment):
@@ -133,7 +136,9 @@ def _check_hosts_agree(experiment: Mapping[str, Any]) -> None:
 
 def _continued(stored: Folder[Any], now: Mapping[str, Any]) -> Mapping[str, Any]:
     """The first manifest stands. A run that goes on with other code or devices adds them to it."""
-    changes = {k: value for k, value in now.items() if value != stored.manifest.get(k) and k != "format_version"}
+    changes = {
+        k: value for k, value in now.items() if value != stored.manifest.get(k) and k != "format_version"
+    }
     earlier = stored.manifest.get("resumed_with", [])
     if (stored.path / RESULTS_FILE).exists() or changes in ({}, *earlier):
         return stored.manifest

@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 from jaxtyping import UInt64
 
-from common.system.progress import log
 from common.runs.folder import Folder, Metrics
+from common.system.progress import log
 
 SEEN_FILE = "seen.safetensors"
 

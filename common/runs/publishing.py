@@ -1,0 +1,75 @@
+"""What a finished run leaves: its results, its report, and its model's card."""
+
+import json
+import shlex
+from collections.abc import Sequence
+from typing import Any
+
+from common.config import flatten
+from common.data.dataset import Dataset
+from common.runs import history, report
+from common.runs.folder import RESULTS_FILE, Folder, Results
+from common.runs.report import Section, Table
+from common.system import devices
+from common.system.progress import log
+
+REPORT_FILE, CARD_FILE = "report.html", "README.md"
+MOST_SKIPPED_SHOWN = 1000
+OWN_DATA_TERMS = "The terms of its training data apply. Whoever supplied that data knows them."
+
+
+def publish(
+    run: Folder[Any], data: Dataset, scores: Results, sections: Sequence[Section], terms: Sequence[str]
+) -> Results:
+    """Returns the scores with the data's own counts. `terms` are those of the data and of pretrained parts."""
+    results = {split: metrics | dict(data.counts.get(split, {})) for split, metrics in scores.items()}
+    if not devices.is_lead():
+        return results
+    settings = run.settings.without_local_paths()
+    command = shlex.join(
+        ["python", "-m", f"{settings.task}.train", "--config=RUN/config.json", "--workdir=NEW"]
+    )
+    table = report.scores_table(results, "The validation split chose the model.")
+    page = [
+        table,
+        *report.curves(history.read(run)),
+        *sections,
+        *about_data(data),
+        Table("Config", ["setting", "value"], [(k, json.dumps(v)) for k, v in flatten(settings.to_dict())]),
+    ]
+    run.write(REPORT_FILE, report.render(f"{settings.task}: {settings.name}", page, command))
+    run.model.write(CARD_FILE, _card(settings, data, table, terms).encode(errors="replace"))
+    run.write_json(RESULTS_FILE, results)  # last, since it says that the run is finished
+    log.info("Report: %s", run.path / REPORT_FILE)
+    return results
+
+
+def about_data(data: Dataset) -> list[Table]:
+    counts = [[split, *item] for split, named in data.counts.items() for item in named.items()]
+    skipped = [[reason] for reason in data.skipped[:MOST_SKIPPED_SHOWN]]
+    tables = [
+        Table("Found in the data", ["split", "what", "count"], counts),
+        Table(f"Skipped in the data: {len(data.skipped):,}", ["reason"], skipped),
+    ]
+    return [table for table in tables if table.rows]
+
+
+def _card(settings: Any, data: Dataset, scores: Table, terms: Sequence[str]) -> str:
+    def code(text: str) -> str:
+        return f"`{' '.join(text.replace('`', ' ').split())}`"
+
+    sizes = ", ".join(f"{len(split):,} {name}" for name, split in data.splits.items())
+    rows = [scores.header, ["---"] * len(scores.header), *scores.rows]
+    paragraphs = [
+        f"# {code(settings.name)}",
+        f"A model for optotype's {settings.task} task. `config.json` has all its settings.",
+        f"```sh\npython -m {settings.task}.predict --workdir=THIS_FOLDER PICTURE\n```",
+        "## Data",
+        f"{code(settings.data.source)}, with these pictures: {sizes}.",
+        "## Scores",
+        scores.note,
+        "\n".join(f"| {' | '.join(map(report.cell, row))} |" for row in rows),
+        "## Terms",
+        *terms,
+    ]
+    return "\n\n".join(paragraphs) + "\n"
