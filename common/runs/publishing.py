@@ -21,7 +21,7 @@ OWN_DATA_TERMS = "The terms of its training data apply. Whoever supplied that da
 def publish(
     run: Folder[Any], data: Dataset, scores: Results, sections: Sequence[Section], terms: Sequence[str]
 ) -> Results:
-    """Returns the scores with the data's own counts. `terms` are those of the data and of pretrained parts."""
+    """Returns the scores with the data's own counts. `terms` are those of the data and the weights."""
     results = {split: metrics | dict(data.counts.get(split, {})) for split, metrics in scores.items()}
     if not devices.is_lead():
         return results

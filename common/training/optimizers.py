@@ -38,9 +38,9 @@ def _direction(settings: Optimizer) -> optax.GradientTransformation:
             return optax.trace(settings.momentum)
         case "adam" | "adamw":  # decay is decoupled for every optimiser, so these differ in name only
             return optax.scale_by_adam()
-        case "rmsprop":  # PyTorch's constants, which the captioning report used
+        case "rmsprop":  # PyTorch's constants
             return optax.scale_by_rms(decay=0.99, eps=1e-8, eps_in_sqrt=False)
-        case "adagrad":  # TensorFlow's starting value, which the SVHN report used
+        case "adagrad":  # TensorFlow's starting value
             return optax.scale_by_rss(initial_accumulator_value=0.1)
         case "muon":
             return _muon()

@@ -10,11 +10,11 @@ from PIL import Image
 from common.runs.folder import Folder
 from mnist.data import framing
 
-CARD_FILE = "classifier.json"
+DESCRIPTION_FILE = "classifier.json"
 
 
 @dataclass(frozen=True)
-class Card:
+class Description:
     """What was learned from the data besides the weights."""
 
     labels: list[int]  # of each column of scores
@@ -25,11 +25,11 @@ class Card:
     dark: bool  # whether the training pictures' background is dark
 
     def save(self, folder: Folder[Any]) -> None:
-        folder.write_json(CARD_FILE, asdict(self))
+        folder.write_json(DESCRIPTION_FILE, asdict(self))
 
     @classmethod
     def load(cls, folder: Folder[Any]) -> Self:
-        return cls(**folder.read_json(CARD_FILE))
+        return cls(**folder.read_json(DESCRIPTION_FILE))
 
     def conform(self, image: Image.Image) -> UInt8[np.ndarray, "height width"] | None:
         """A picture made to look like the training pictures, or None if it is blank."""

@@ -13,7 +13,7 @@ from common.data.files import Files
 from common.runs import seen
 from common.system.progress import bar
 from mnist.data import demo, idx, own
-from mnist.data.card import Card
+from mnist.data.description import Description
 
 FIELDS: dict[str, Field] = {"image": "image", "label": Tensor((), np.int32)}
 VALIDATION_SHARE = 1 / 12  # 5,000 of MNIST's 60,000
@@ -38,8 +38,8 @@ class Digits(NamedTuple):
         return np.array([seen.content_hash(picture.tobytes()) for picture in self.pictures])
 
 
-def prepare(source: str, default_split: str = "", card: Card | None = None) -> Dataset:
-    """Pictures with no split go into `default_split`, if it is set. A `card` says how to size them."""
+def prepare(source: str, default_split: str = "", description: Description | None = None) -> Dataset:
+    """Pictures with no split go into `default_split`, if it is set. A `description` says how to size them."""
     if source == "demo":
         return dataset.prepare(
             "digits", ["demo", demo.VERSION, VALIDATION_SHARE], FIELDS, lambda: _examples(demo.parts())
@@ -48,14 +48,14 @@ def prepare(source: str, default_split: str = "", card: Card | None = None) -> D
     def read() -> Iterator[dataset.Item]:
         if any("ubyte" in path.name for path in files.paths()):
             return _examples(idx.read_parts(files))
-        return own.read(files, default_split, card.conform_or_blank if card else None)
+        return own.read(files, default_split, description.conform_or_blank if description else None)
 
     with Files.remote(source, remotes()) if source == "mnist" else Files.local(source) as files:
         key = [
             files.signature,
             VALIDATION_SHARE,
             default_split,
-            card and [card.shape, card.framed, card.dark],
+            description and [description.shape, description.framed, description.dark],
         ]
         return dataset.prepare("digits", key, FIELDS, read)
 

@@ -14,12 +14,12 @@ from common.system import devices, inference
 from mnist.config import CnnSettings, KernelSettings, NetworkSettings, Settings
 from mnist.models import kernel
 from mnist.models.networks import Cnn, Mlp
-from mnist.scoring.metrics import Scores
 from mnist.solvers.linear import Linear
 
 BATCH_SIZE = 500  # for scoring
 
 Pictures = UInt8[Array | np.ndarray, "count height width"]
+Scores = Float[np.ndarray, "count classes"]
 Scorer = Callable[[Variables, Pictures], Float[Array, "count classes"]]
 
 
@@ -27,26 +27,26 @@ def intensities(pictures: Pictures) -> Float[Array, "count height width"]:
     return jnp.asarray(pictures, jnp.float32) / 255
 
 
-def network(config: NetworkSettings, classes: int, hidden: list[int]) -> nn.Module:
-    compute = devices.compute(config.precision)
-    if isinstance(config, CnnSettings):
-        return Cnn(classes, config.cnn.stages, compute)
+def network(settings: NetworkSettings, classes: int, hidden: list[int]) -> nn.Module:
+    compute = devices.compute(settings.precision)
+    if isinstance(settings, CnnSettings):
+        return Cnn(classes, settings.cnn.stages, compute)
     return Mlp(classes, tuple(hidden), compute)
 
 
-def features(config: Settings, variables: Variables, pictures: Pictures) -> Float[Array, "count width"]:
+def features(settings: Settings, variables: Variables, pictures: Pictures) -> Float[Array, "count width"]:
     """What a solved method's linear model sees."""
-    if isinstance(config, KernelSettings):
+    if isinstance(settings, KernelSettings):
         fourier = kernel.FourierMap(**variables["fourier"])
-        return kernel.features(fourier, intensities(pictures), config.kernel.deskew)
+        return kernel.features(fourier, intensities(pictures), settings.kernel.deskew)
     return intensities(pictures).reshape(pictures.shape[0], -1)
 
 
-def scorer(config: Settings, classes: int, hidden: list[int]) -> Scorer:
+def scorer(settings: Settings, classes: int, hidden: list[int]) -> Scorer:
     def score(variables: Variables, pictures: Pictures) -> Array:
-        if isinstance(config, NetworkSettings):
-            return jnp.asarray(network(config, classes, hidden).apply(variables, intensities(pictures)))
-        return Linear(**variables["params"]).scores(features(config, variables, pictures))
+        if isinstance(settings, NetworkSettings):
+            return jnp.asarray(network(settings, classes, hidden).apply(variables, intensities(pictures)))
+        return Linear(**variables["params"]).scores(features(settings, variables, pictures))
 
     return jax.jit(score)
 

@@ -3,13 +3,13 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Float, Int
+from jaxtyping import Int
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
 from common.runs.uncertainty import calibration_error
+from mnist.models.classifier import Scores
 
-Scores = Float[np.ndarray, "count classes"]
 Labels = Int[np.ndarray, " count"]
 Classes = Int[np.ndarray, " classes"]  # the label of each column of scores, ascending
 

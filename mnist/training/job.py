@@ -22,20 +22,22 @@ from mnist.models import classifier
 from mnist.models.warping import distort
 
 
-def build(config: NetworkSettings, train: Digits, validation: Digits, classes: int, hidden: list[int]) -> Job:
+def build(
+    settings: NetworkSettings, train: Digits, validation: Digits, classes: int, hidden: list[int]
+) -> Job:
     """Labels are column numbers here."""
-    network = classifier.network(config, classes, hidden)
-    score = classifier.scorer(config, classes, hidden)
-    plan = Plan(len(train.labels), config.batch_size, config.seed)
-    steps = plan.steps(config.epochs)
+    network = classifier.network(settings, classes, hidden)
+    score = classifier.scorer(settings, classes, hidden)
+    plan = Plan(len(train.labels), settings.batch_size, settings.seed)
+    steps = plan.steps(settings.epochs)
 
     def validate(variables: Variables) -> Metrics:
         scores = classifier.score_all(score, variables, validation.pictures)
         return {"accuracy": float(np.mean(scores.argmax(1) == validation.labels))}
 
     phase = Phase(
-        loss=partial(loss, network, config.label_smoothing, config.distortion),
-        optimizer=optimizers.build(config.optimizer, steps),
+        loss=partial(loss, network, settings.label_smoothing, settings.distortion),
+        optimizer=optimizers.build(settings.optimizer, steps),
         plan=plan,
         steps=steps,
         load=lambda step: train.take(devices.host_share(plan.rows(step))),

@@ -26,25 +26,27 @@ from mnist.training import job
 BATCH_SIZE = 128  # of each fold; subsets are too small for the full run's batches
 
 
-def search(config: MlpSettings, train: Digits, classes: int) -> dict:
+def search(settings: MlpSettings, train: Digits, classes: int) -> dict:
     """JSON-like: each candidate's mean accuracy at each subset size, and the best over all sizes."""
-    settings, count = config.mlp.search, len(train.labels)
-    subsets = sorted({min(size, count) for size in settings.subsets})
-    config.require(
-        "mlp.search.folds", settings.folds <= subsets[0], f"at most {subsets[0]}, the least subset"
+    options, count = settings.mlp.search, len(train.labels)
+    subsets = sorted({min(size, count) for size in options.subsets})
+    settings.require(
+        "mlp.search.folds", options.folds <= subsets[0], f"at most {subsets[0]}, the least subset"
     )
-    config.require("optimizer.name", config.optimizer.name != "muon", "an elementwise one in a search")
-    config.require("optimizer.clip_norm", not config.optimizer.clip_norm, "0 in a search")
-    order = np.random.default_rng(config.seed).permutation(count)
+    settings.require("optimizer.name", settings.optimizer.name != "muon", "an elementwise one in a search")
+    settings.require("optimizer.clip_norm", not settings.optimizer.clip_norm, "0 in a search")
+    order = np.random.default_rng(settings.seed).permutation(count)
     means = [
-        cross_validate(config, classifier.network(config, classes, hidden), train.take(order[:size])).mean()
-        for hidden, size in bar([*product(settings.candidates, subsets)], "Cross-validating")
+        cross_validate(
+            settings, classifier.network(settings, classes, hidden), train.take(order[:size])
+        ).mean()
+        for hidden, size in bar([*product(options.candidates, subsets)], "Cross-validating")
     ]
     accuracies = np.reshape(means, (-1, len(subsets))).astype(float)
-    chosen = settings.candidates[accuracies.mean(1).argmax()]
+    chosen = options.candidates[accuracies.mean(1).argmax()]
     log.info("Cross-validation chose the layers %s", "-".join(map(str, chosen)))
     return {
-        "candidates": [list(hidden) for hidden in settings.candidates],
+        "candidates": [list(hidden) for hidden in options.candidates],
         "subsets": subsets,
         "accuracies": accuracies.round(6).tolist(),
         "chosen": list(chosen),
@@ -57,13 +59,13 @@ def folds(count: int, number: int) -> tuple[Int[np.ndarray, "folds many"], Int[n
     return np.stack([np.delete(held_out, fold, 0).ravel() for fold in range(number)]), held_out
 
 
-def cross_validate(config: MlpSettings, network: nn.Module, digits: Digits) -> Float[np.ndarray, " folds"]:
-    settings = config.mlp.search
-    fitting, held_out = folds(len(digits.labels), settings.folds)
-    plan = Plan(fitting.shape[1], BATCH_SIZE, config.seed)
-    steps = plan.steps(settings.epochs)
-    optimizer = optimizers.build(config.optimizer, steps)
-    fold_loss = partial(job.loss, network, config.label_smoothing, config.distortion)
+def cross_validate(settings: MlpSettings, network: nn.Module, digits: Digits) -> Float[np.ndarray, " folds"]:
+    options = settings.mlp.search
+    fitting, held_out = folds(len(digits.labels), options.folds)
+    plan = Plan(fitting.shape[1], BATCH_SIZE, settings.seed)
+    steps = plan.steps(options.epochs)
+    optimizer = optimizers.build(settings.optimizer, steps)
+    fold_loss = partial(job.loss, network, settings.label_smoothing, settings.distortion)
 
     def loss(variables: Variables, batch: Digits, key: PRNGKeyArray) -> tuple[Array, Aux]:
         losses, _ = jax.vmap(fold_loss, (0, 1, None))(variables, batch, key)
@@ -71,11 +73,11 @@ def cross_validate(config: MlpSettings, network: nn.Module, digits: Digits) -> F
 
     @partial(jax.jit, out_shardings=devices.sharding(split=False))
     def begin() -> State:
-        keys = jax.random.split(jax.random.key(config.seed), settings.folds)
+        keys = jax.random.split(jax.random.key(settings.seed), options.folds)
         variables = jax.vmap(partial(job.initialize, network, digits.pictures.shape[1:]))(keys)
         return initial_state(0, variables, optimizer, average_decay=0)
 
-    state, train_step = begin(), compile_step(loss, optimizer, config.seed, average_decay=0)
+    state, train_step = begin(), compile_step(loss, optimizer, settings.seed, average_decay=0)
     for step in range(steps):
         rows = fitting.T[devices.host_share(plan.rows(step))]  # devices split the first axis: not the folds
         state, _ = train_step(state, devices.to_global_batch(digits.take(rows)), {})

@@ -38,25 +38,29 @@ class Solved(NamedTuple):
     selection: dict  # JSON-like: each lambda or C with its validation accuracy, and the choice
 
 
-def solve(config: Settings, train: Digits, validation: Digits, classes: int) -> Solved:
+def solve(settings: Settings, train: Digits, validation: Digits, classes: int) -> Solved:
     """Labels are column numbers here. Paths run from the strongest penalty, which therefore wins a tie."""
     variables: Variables = {}
-    if isinstance(config, KernelSettings):
+    if isinstance(settings, KernelSettings):
         sample = classifier.intensities(train.pictures[:: -(-len(train.pictures) // KERNEL_SAMPLE)])
-        settings, key = config.kernel, jax.random.key(config.seed)
-        fourier = kernel.draw_map(key, sample, settings.features, settings.gamma, settings.deskew)
+        options, key = settings.kernel, jax.random.key(settings.seed)
+        fourier = kernel.draw_map(key, sample, options.features, options.gamma, options.deskew)
         variables["fourier"] = fourier._asdict()
     fitting, held_out = (
-        Problem(classifier.features(config, variables, part.pictures), one_against_rest(part.labels, classes))
+        Problem(
+            classifier.features(settings, variables, part.pictures), one_against_rest(part.labels, classes)
+        )
         for part in (train, validation)
     )
     # LAPACK's threads spin while they wait. On a busy machine they made a path of C four times slower.
     with threadpool_limits(1, "blas"):
-        if isinstance(config, SvmSettings):
-            name, values = "C", sorted({*map(float, config.svm.costs), config.svm.cost} - {0})
-            choice, outcome = choose_cost(fitting, held_out, values, config.svm.cost, config.svm.max_steps)
+        if isinstance(settings, SvmSettings):
+            name, values = "C", sorted({*map(float, settings.svm.costs), settings.svm.cost} - {0})
+            choice, outcome = choose_cost(
+                fitting, held_out, values, settings.svm.cost, settings.svm.max_steps
+            )
         else:
-            name, values = "lambda", sorted(map(float, config[config.method].lambdas), reverse=True)
+            name, values = "lambda", sorted(map(float, settings[settings.method].lambdas), reverse=True)
             choice, outcome = jax.block_until_ready(choose_lambda(fitting, held_out, jnp.array(values))), {}
     chosen, accuracies = values[int(choice.position)], np.asarray(choice.accuracies, float).round(6).tolist()
     log.info("%s = %g, with validation accuracy %.4f", name, chosen, accuracies[int(choice.position)])

@@ -10,12 +10,20 @@ from PIL import Image
 
 from common.runs.report import Gallery, Plot, Section, Table
 from mnist.data.sources import Digits
+from mnist.scoring import metrics
+from mnist.scoring.evaluation import Evaluation
 
 MISTAKES_SHOWN = 36
 COUNTS = ("misclassifications", "false_negatives", "false_positives")
 
 
-def error_tables(split: str, tables: Mapping[str, Any], one_against_rest: bool) -> list[Section]:
+def of_evaluation(found: Evaluation) -> list[Section]:
+    probabilities = metrics.probabilities(found.scores, found.description.temperature)
+    mistakes = _worst_mistakes(found.split, found.digits, probabilities, found.description.labels)
+    return [*_error_tables(found.split, found.tables(), found.one_against_rest), mistakes]
+
+
+def _error_tables(split: str, tables: Mapping[str, Any], one_against_rest: bool) -> list[Section]:
     labels = tables["labels"]
     rule = "its own score is positive" if one_against_rest else "its digit has the highest score"
     return [
@@ -34,7 +42,7 @@ def error_tables(split: str, tables: Mapping[str, Any], one_against_rest: bool) 
     ]
 
 
-def worst_mistakes(
+def _worst_mistakes(
     split: str, digits: Digits, probabilities: Float[np.ndarray, "count classes"], classes: Sequence[int]
 ) -> Gallery:
     read, confidence = np.take(classes, probabilities.argmax(1)), probabilities.max(1)
