@@ -24,7 +24,7 @@ from PIL import Image
 
 from benchmarks.command import measure
 from common.data import images
-from common.serving.rows import find_pictures
+from common.serving.predictor import find_pictures
 from common.system import runtime
 from common.system.commands import Parser, entry_point, print_json
 

@@ -13,7 +13,7 @@ from PIL import Image, ImageOps
 import svhn
 from common.data import images
 from common.runs.folder import Folder
-from common.serving.rows import find_pictures
+from common.serving.predictor import find_pictures
 from common.system import runtime
 from common.system.commands import Parser, entry_point, print_json
 from svhn.data import boxes

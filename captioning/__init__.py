@@ -1,10 +1,13 @@
 """Captioning photos with a convolutional or transformer encoder and a recurrent decoder."""
 
 import os
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
     from captioning.serving.predictor import Captioner
+    from common.task import Fitted
 
 
 def load(
@@ -14,3 +17,12 @@ def load(
     from captioning.task import TASK
 
     return cast("Captioner", TASK.load(model, attention=attention))
+
+
+def fit(
+    config: "str | os.PathLike[str] | ConfigDict", workdir: str | os.PathLike[str], **overrides: Any
+) -> "Fitted":
+    """Trains or resumes, and returns `(results, model)`. Overrides look like `data__source="my.csv"`."""
+    from captioning.task import TASK
+
+    return TASK.fit(config, workdir, **overrides)

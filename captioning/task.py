@@ -38,5 +38,6 @@ TASK = Task(
     _predictor,
     _page,
     scores=("bleu1", "bleu2", "bleu3", "bleu4", "cider"),
+    version_1_files=("vocabulary.json", "encoder.safetensors"),
 )
 train, evaluate = TASK.train, TASK.evaluate

@@ -34,48 +34,65 @@ def evaluate(task: Task[Any], description: str | None) -> None:
     parser.add_argument("--split", help="train, validation or test (default: test if there is one)")
     parser.add_argument("--source", help="other data to score on (default: the run's own)")
     arguments = parser.parse_args()
-    _start(task, arguments)
-    _print_once(task.evaluate(arguments.workdir, arguments.split, arguments.source))
+    _print_once(task.evaluate(_start(task, arguments), arguments.split, arguments.source))
 
 
 @entry_point
 def predict(task: Task[Any], description: str | None, **flags: dict[str, Any]) -> None:
     """`flags` declares the predictor's options to argparse."""
     parser = _parser(task, "predict", description)
-    parser.add_argument("--format", choices=("jsonl", "csv"), default="jsonl")
+    parser.add_argument("--format", choices=("jsonl", "csv", *task.formats), default="jsonl")
+    parser.add_argument("--output", metavar="FILE", help="write here; a stopped command goes on where it was")
     parser.add_argument("paths", nargs="+", type=Path, metavar="FILE_OR_FOLDER")
     for name, declaration in flags.items():
         parser.add_argument(f"--{name}", **declaration)
     arguments = parser.parse_intermixed_args()
+    from common.serving import predictor as predictors
     from common.serving import rows
 
-    files = rows.find_pictures(arguments.paths)
-    _start(task, arguments)
-    predictor = task.load(arguments.workdir, **{name: getattr(arguments, name) for name in flags})
-    failures = rows.print_predictions(predictor, files, arguments.format)
-    if failures:
+    output = as_path(arguments.output, "--output") if arguments.output else None
+    if output and output.exists():
+        raise UserError(f"{output} exists already. Delete it, or give another --output.")
+    files = predictors.find_pictures(arguments.paths)
+    write = rows.WRITERS.get(arguments.format) or task.formats[arguments.format](files)
+    options = {name: getattr(arguments, name) for name in flags}
+    predictor = task.load(_start(task, arguments), **options)
+    if failures := rows.deliver(predictor, files, write, output, options):
         raise UserError(f"{failures} of {len(files)} files could not be read. Their rows say why.")
 
 
 @entry_point
 def app(task: Task[Any], description: str | None) -> None:
     parser = _parser(task, "app", description)
-    parser.add_argument("--port", type=int, help="on this machine alone (default: the first free from 7860)")
+    parser.add_argument("--host", default="127.0.0.1", help="any but this machine's own needs OPTOTYPE_TOKEN")
+    parser.add_argument("--port", type=int, help="default: the first free one from 7860")
     arguments = parser.parse_args()
     if not importlib.util.find_spec("gradio"):
         raise UserError('The app needs Gradio. In optotype\'s checkout, run: pip install ".[app]"')
-    _start(task, arguments)
-    predictor = task.load(arguments.workdir)
-    predictor.warm_up()
-    from common.serving import web
+    from common.serving import server
 
-    web.serve(task.page(), predictor, arguments.port)
+    with server.bind(arguments.host, arguments.port) as listener:
+        predictor = task.load(_start(task, arguments))
+        predictor.warm_up()
+        server.serve(listener, task.page, predictor)
+
+
+@entry_point
+def export(task: Task[Any], description: str | None) -> None:
+    parser = _parser(task, "export", description)
+    parser.add_argument("--format", choices=("folder",), default="folder")
+    parser.add_argument("destination", metavar="OUT_FOLDER", help="a new or empty one")
+    arguments = parser.parse_args()
+    folder = task.export(_start(task, arguments), arguments.destination, arguments.format)
+    print_json({"folder": str(folder)})
 
 
 def _parser(task: Task[Any], verb: str, description: str | None, **options: Any) -> Parser:
     parser = Parser(description, prog=f"python -m {task.name}.{verb}", **options)
     if verb != "train":
-        about = "a run folder or a model folder" + (" (default: the ready model)" if task.ready else "")
+        about = "a run folder, a model folder or hf://USER/NAME" + (
+            " (default: the ready model)" if task.ready else ""
+        )
         parser.add_argument("--workdir", required=not task.ready, help=about)
     parser.add_argument(
         "--import",
@@ -89,10 +106,13 @@ def _parser(task: Task[Any], verb: str, description: str | None, **options: Any)
     return parser
 
 
-def _start(task: Task[Any], arguments: argparse.Namespace) -> None:
-    settings, _ = manifest.read(task.locate(arguments.workdir), task.settings)
+def _start(task: Task[Any], arguments: argparse.Namespace) -> Path:
+    """Returns the model's folder."""
+    folder = task.locate(arguments.workdir)
+    settings, _ = manifest.read(folder, task.settings)
     runtime.start(arguments, settings.deterministic)
     parts.import_modules(arguments.modules)
+    return folder
 
 
 def _print_once(results: Any) -> None:

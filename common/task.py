@@ -1,14 +1,17 @@
 """The record by which the commands and the launchers know a task. This module needs no JAX."""
 
 import os
-from collections.abc import Callable
-from dataclasses import dataclass
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple
 
+from common.config import loading
+from common.config.fields import flatten
 from common.config.loading import S
 from common.config.shared import as_path
 from common.errors import UserError
+from common.serving import sharing
 
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
@@ -16,11 +19,17 @@ if TYPE_CHECKING:
     from common.runs.evaluation import Examiner
     from common.runs.folder import Folder, Results
     from common.serving.predictor import Predictor
+    from common.serving.rows import Writer
     from common.serving.web import Page
 
 SPLIT_ALIASES = {"val": "validation", "valid": "validation", "dev": "validation"}
 
 Place = str | os.PathLike[str]
+
+
+class Fitted(NamedTuple):
+    results: "Results"
+    model: Any  # the task's predictor
 
 
 @dataclass(frozen=True)
@@ -34,10 +43,29 @@ class Task(Generic[S]):
     page: Callable[[], "Page"]
     scores: tuple[str, ...]  # those that compare models, the most telling last
     ready: Path | None = None  # the model folder that answers when none is given
+    version_1_files: tuple[str, ...] = ()  # what a model needs beside its weights, in a run of that format
+    # Further formats of `predict`. Each sees the files first, and so can refuse them before any slow work.
+    formats: Mapping[str, Callable[[Sequence[Path]], "Writer"]] = field(default_factory=dict)
 
     @property
     def name(self) -> str:
         return self.settings().task
+
+    def fit(self, config: "Place | ConfigDict | S", workdir: Place, **overrides: Any) -> Fitted:
+        """Trains as the command does, or resumes, and returns the results and the best model.
+
+        `config` is a file, such as "configs/demo.py", or what its `get_config()` returns. A setting within
+        a section is given as `data={"source": ...}` or `data__source=...`.
+        """
+        changes = {key.replace("__", "."): value for key, value in flatten(overrides)}
+        if isinstance(config, str | os.PathLike):
+            settings = loading.read(os.fspath(config), self.settings)
+        elif hasattr(config, "to_dict"):
+            settings = self.settings.read(config.to_dict())
+        else:
+            raise UserError(f"A config is a file's name or a ConfigDict, not {type(config).__name__}.")
+        folder = as_path(workdir, "workdir")
+        return Fitted(self.train(settings.updated(changes), folder), self.load(folder))
 
     def train(self, config: "ConfigDict | S", workdir: Place | None = None) -> "Results":
         """Trains, or resumes. Mistakes in the settings are found before any slow work starts."""
@@ -64,7 +92,17 @@ class Task(Generic[S]):
         )
 
     def load(self, model: Place | None = None, **options: Any) -> "Predictor[Any]":
-        return self.predictor(self.open(model).model, **options)
+        folder = self.open(model).model
+        predictor = self.predictor(folder, **options)
+        predictor.folder = folder
+        return predictor
+
+    def export(self, model: Place | None, destination: Place, form: str = "folder") -> Path:
+        """Writes the model alone, as a model folder or for ONNX Runtime."""
+        with sharing.new_folder(path := as_path(destination, "The destination")) as folder:
+            predictor = self.load(model)  # what does not load here would not load there
+            sharing.copy_model(predictor.folder, self.version_1_files, folder)
+        return path
 
     def open(self, model: Place | None) -> "Folder[S]":
         from common.runs.folder import Folder
@@ -72,7 +110,9 @@ class Task(Generic[S]):
         return Folder.open(self.locate(model), self.settings)
 
     def locate(self, model: Place | None) -> Path:
-        """A run folder, a model folder, or None for the ready model."""
+        """A run folder, a model folder, `hf://USER/NAME`, or None for the ready model."""
+        if isinstance(model, str) and model.startswith(sharing.HUB_PREFIX):
+            return sharing.download(model)
         if model is None and self.ready is None:
             raise UserError("Give a run folder or a model folder, as --workdir.")
         return as_path(self.ready if model is None else model, "--workdir")

@@ -31,5 +31,13 @@ def _page() -> Any:
     return PAGE
 
 
-TASK = Task(Settings, _run_experiment, _examiner, _predictor, _page, scores=("accuracy",))
+TASK = Task(
+    Settings,
+    _run_experiment,
+    _examiner,
+    _predictor,
+    _page,
+    scores=("accuracy",),
+    version_1_files=("classifier.json",),
+)
 train, evaluate = TASK.train, TASK.evaluate

@@ -1,9 +1,12 @@
 """Reading house numbers, in crops and in whole photos."""
 
 import os
-from typing import TYPE_CHECKING, cast
+from typing import TYPE_CHECKING, Any, cast
 
 if TYPE_CHECKING:
+    from ml_collections import ConfigDict
+
+    from common.task import Fitted
     from svhn.serving.predictor import NumberPredictor
 
 
@@ -21,3 +24,12 @@ def load(
 
     options = {"min_confidence": min_confidence, "threshold": threshold, "max_pixels": max_pixels}
     return cast("NumberPredictor", TASK.load(model, **options))
+
+
+def fit(
+    config: "str | os.PathLike[str] | ConfigDict", workdir: str | os.PathLike[str], **overrides: Any
+) -> "Fitted":
+    """Trains or resumes, and returns `(results, model)`. Overrides look like `data__source="my.csv"`."""
+    from svhn.task import TASK
+
+    return TASK.fit(config, workdir, **overrides)

@@ -38,5 +38,6 @@ TASK = Task(
     _predictor,
     _page,
     scores=("slot_accuracy", "coverage_at_98", "sequence_accuracy"),
+    version_1_files=("calibration.json",),
 )
 train, evaluate = TASK.train, TASK.evaluate

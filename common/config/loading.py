@@ -16,15 +16,18 @@ S = TypeVar("S", bound=Settings)
 
 
 def load(spec: str, overrides: Mapping[str, str], kind: type[S]) -> S:
-    """Reads `FILE.py`, `FILE.py:VARIANT` or a run's `config.json`, applies the overrides, and checks all."""
+    """Reads a config, applies a command line's overrides, and checks all."""
+    return read(spec, kind).updated({key: Text(text) for key, text in overrides.items()}).checked()
+
+
+def read(spec: str, kind: type[S]) -> S:
+    """`FILE.py`, `FILE.py:VARIANT` or a run's `config.json`. Not yet checked."""
     file, separator, variant = spec.rpartition(".py:")
     path = _find(file + ".py" if separator else spec)
     if path.suffix == ".json":
-        settings = kind.read(read_json(path), path).updated({"log.repeats": path.absolute().parent})
-    else:
-        settings = kind.read(_from_python(path, variant if separator else ""), path)
-        settings = settings.updated({"name": f"{path.stem}-{variant}" if separator else path.stem})
-    return settings.updated({key: Text(text) for key, text in overrides.items()}).checked()
+        return kind.read(read_json(path), path).updated({"log.repeats": path.absolute().parent})
+    settings = kind.read(_from_python(path, variant if separator else ""), path)
+    return settings.updated({"name": f"{path.stem}-{variant}" if separator else path.stem})
 
 
 def read_json(path: Path) -> dict[str, Any]:

@@ -1,5 +1,6 @@
 """Reading and writing the files of a run folder, or of a model folder."""
 
+import hashlib
 import json
 import os
 from collections.abc import Iterator, Mapping
@@ -53,6 +54,11 @@ class Folder(Generic[S]):
             return self
         manifest = {"format": manifests.MODEL_FORMAT, "format_version": self.manifest["format_version"]}
         return replace(self, path=self.path / MODEL_FOLDER, manifest=manifest)
+
+    def digest(self) -> str:
+        """Of the model's settings and weights."""
+        with self._reading(MODEL_FILE), (self.path / MODEL_FILE).open("rb") as file:
+            return cache.digest(self.settings.decisive(), hashlib.file_digest(file, "sha256").hexdigest())
 
     def write(self, name: str, content: bytes) -> None:
         if devices.is_lead():

@@ -15,6 +15,7 @@ from common.system.progress import log
 
 REPORT_FILE, CARD_FILE = "report.html", "README.md"
 MOST_SKIPPED_SHOWN = 1000
+CHOSEN_BY = "The validation split chose the model."
 OWN_DATA_TERMS = "The terms of its training data apply. Whoever supplied that data knows them."
 
 
@@ -29,7 +30,7 @@ def publish(
     command = shlex.join(
         ["python", "-m", f"{settings.task}.train", "--config=RUN/config.json", "--workdir=NEW"]
     )
-    table = report.scores_table(results, "The validation split chose the model.")
+    table = report.scores_table(results, CHOSEN_BY)
     page = [
         table,
         *report.curves(history.read(run)),
@@ -38,7 +39,8 @@ def publish(
         Table("Config", ["setting", "value"], [(k, json.dumps(v)) for k, v in flatten(settings.to_dict())]),
     ]
     run.write(REPORT_FILE, report.render(f"{settings.task}: {settings.name}", page, command))
-    run.model.write(CARD_FILE, _card(settings, data, table, terms).encode(errors="replace"))
+    sizes = ", ".join(f"{len(split):,} {name}" for name, split in data.splits.items())
+    run.model.write(CARD_FILE, _card(settings, f", with these pictures: {sizes}", results, terms))
     run.write_json(RESULTS_FILE, results)  # last, since it says that the run is finished
     log.info("Report: %s", run.path / REPORT_FILE)
     return results
@@ -54,22 +56,29 @@ def about_data(data: Dataset) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
-def _card(settings: Any, data: Dataset, scores: Table, terms: Sequence[str]) -> str:
+def card_from_results(run: Folder[Any]) -> bytes:
+    """For a run of format version 1, which recorded no terms."""
+    results = run.read_json(RESULTS_FILE) if (run.path / RESULTS_FILE).exists() else {}
+    terms = ["The terms of its training data, and of any pretrained weights, apply."]
+    return _card(run.settings.without_local_paths(), "", results, terms)
+
+
+def _card(settings: Any, about: str, results: Results, terms: Sequence[str]) -> bytes:
     def code(text: str) -> str:
         return f"`{' '.join(text.replace('`', ' ').split())}`"
 
-    sizes = ", ".join(f"{len(split):,} {name}" for name, split in data.splits.items())
+    scores = report.scores_table(results, CHOSEN_BY)
     rows = [scores.header, ["---"] * len(scores.header), *scores.rows]
     paragraphs = [
         f"# {code(settings.name)}",
         f"A model for optotype's {settings.task} task. `config.json` has all its settings.",
         f"```sh\npython -m {settings.task}.predict --workdir=THIS_FOLDER PICTURE\n```",
         "## Data",
-        f"{code(settings.data.source)}, with these pictures: {sizes}.",
+        f"{code(settings.data.source)}{about}.",
         "## Scores",
         scores.note,
         "\n".join(f"| {' | '.join(map(report.cell, row))} |" for row in rows),
         "## Terms",
         *terms,
     ]
-    return "\n\n".join(paragraphs) + "\n"
+    return ("\n\n".join(paragraphs) + "\n").encode(errors="replace")

@@ -3,14 +3,23 @@
 import os
 from abc import ABC, abstractmethod
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any, Generic, TypeVar
+from itertools import groupby
+from pathlib import Path
+from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
 
 import numpy as np
 from PIL import Image
 
-from common.data.images import Source
+from common.data.files import walk
+from common.data.images import SUFFIXES, Source
 from common.errors import UserError
 from common.system.parallel import attempt_each, chunks, thread_map
+from common.system.progress import log, some_of
+
+if TYPE_CHECKING:
+    from common.config.shared import Settings
+    from common.nn.compute import Variables
+    from common.runs.folder import Folder
 
 Row = dict[str, Any]
 Prepared = TypeVar("Prepared")
@@ -21,6 +30,19 @@ class Predictor(ABC, Generic[Prepared]):
     later_columns: tuple[str, ...] = ()  # further keys, which follow `error` in CSV so that no column moves
     batch_size: int
     batches_ahead = 0  # how many may run beside the one that is waited for
+    folder: "Folder[Any]"  # the model's; `Task.load` sets it
+
+    @property
+    def settings(self) -> "Settings":
+        return self.folder.settings
+
+    @property
+    def weights(self) -> "Variables":
+        """A copy of what training learned, as nested dictionaries of NumPy arrays."""
+        return self.folder.load_arrays()
+
+    def __repr__(self) -> str:
+        return f"<{type(self).__name__} {self.settings.name!r} from {self.folder.path}>"
 
     @abstractmethod
     def prepare(self, image: Source) -> Prepared:
@@ -31,13 +53,22 @@ class Predictor(ABC, Generic[Prepared]):
         """A row for each of 1 to `batch_size` inputs."""
 
     def predict(self, images: Source | Iterable[Source]) -> list[Row]:
-        """A row for each path, PIL image or uint8 array. Raises UserError if one cannot be read."""
+        """A row for each path, PIL image or uint8 array. Raises UserError if one cannot be read.
+
+        The pictures of a folder, at any depth, get rows that also have `file`.
+        """
         rows = []
-        for outcome in self.stream(images):
-            if isinstance(outcome, UserError):
-                raise outcome
-            rows.append(outcome)
+        for is_folder, group in groupby(_as_many(images), _is_folder):
+            files = find_pictures([Path(path).expanduser() for path in cast(Any, group)]) if is_folder else []
+            for index, outcome in enumerate(self.stream(files or group)):
+                if isinstance(outcome, UserError):
+                    raise outcome
+                rows.append(as_row(files[index], outcome) if files else outcome)
         return rows
+
+    def file_rows(self, files: Sequence[Path]) -> Iterator[list[Row]]:
+        """The command's rows for each file in turn. A picture has one."""
+        return ([as_row(file, outcome)] for file, outcome in zip(files, self.stream(files), strict=True))
 
     def warm_up(self) -> None:
         """Compiles for one picture, so that the first real one does not wait."""
@@ -53,6 +84,31 @@ class Predictor(ABC, Generic[Prepared]):
         readable = [item for item in batch if not isinstance(item, UserError)]
         rows = iter(self.predict_prepared(readable) if readable else [])
         return [item if isinstance(item, UserError) else next(rows) for item in batch]
+
+
+def find_pictures(paths: Sequence[Path], suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
+    """Files are taken as given; folders are searched, at any depth, for names that pictures have."""
+    pictures: list[Path] = []
+    for path in paths:
+        if not path.is_dir():
+            pictures.append(path)
+            continue
+        files = list(walk(path))
+        pictures += [file for file in files if file.suffix.lower() in suffixes]
+        if others := [file.name for file in files if file.suffix.lower() not in suffixes]:
+            log.info("Not named like pictures, so left out of %s: %s", path, some_of(others))
+    if not pictures:
+        raise UserError(f"There are no pictures in {some_of([str(path) for path in paths])}.")
+    return pictures
+
+
+def as_row(file: str | Path, outcome: Row | UserError) -> Row:
+    return {"file": str(file)} | ({"error": str(outcome)} if isinstance(outcome, UserError) else outcome)
+
+
+def _is_folder(source: Source) -> bool:
+    """`Path` would raise for a name that is too long or forbidden, which the loader explains better."""
+    return isinstance(source, str | os.PathLike) and os.path.isdir(os.path.expanduser(source))  # noqa: PTH111, PTH112
 
 
 def _as_many(images: Any) -> Iterable[Source]:

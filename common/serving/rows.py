@@ -1,54 +1,65 @@
-"""The input and output of `predict`: finding the pictures, and printing a row for each."""
+"""The output of `predict`."""
 
 import csv
+import io
 import json
 import os
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TextIO
 
-from common.data import images
-from common.data.files import walk
-from common.errors import UserError
-from common.serving.predictor import Predictor
-from common.system.progress import log, some_of
+from common.serving import journal
+from common.serving.predictor import Predictor, Row
+from common.system import cache
 
 FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
-
-def find_pictures(paths: Sequence[Path]) -> list[Path]:
-    """Files are taken as given; folders are searched, at any depth, for names that pictures have."""
-    pictures: list[Path] = []
-    for path in paths:
-        if not path.is_dir():
-            pictures.append(path)
-            continue
-        files = list(walk(path))
-        pictures += [file for file in files if file.suffix.lower() in images.SUFFIXES]
-        if others := [file.name for file in files if file.suffix.lower() not in images.SUFFIXES]:
-            log.info("Not named like pictures, so left out of %s: %s", path, some_of(others))
-    if not pictures:
-        raise UserError(f"There are no pictures in {some_of([str(path) for path in paths])}.")
-    return pictures
+Writer = Callable[[Iterable[Row], Predictor[Any], TextIO], None]
 
 
-def print_predictions(predictor: Predictor[Any], files: Sequence[Path], row_format: str) -> int:
-    """Prints each row as soon as it is ready. Returns the number of files that could not be read."""
-    table = csv.DictWriter(
-        sys.stdout, ["file", *predictor.columns, "error", *predictor.later_columns], extrasaction="ignore"
-    )
-    if row_format == "csv":
-        table.writeheader()
+def write_jsonl(rows: Iterable[Row], _: Predictor[Any], file: TextIO) -> None:
+    for row in rows:
+        print(json.dumps(row), file=file, flush=True)
+
+
+def write_csv(rows: Iterable[Row], predictor: Predictor[Any], file: TextIO) -> None:
+    columns = ["file", *predictor.columns, "error", *predictor.later_columns]
+    table = csv.DictWriter(file, columns, extrasaction="ignore")
+    table.writeheader()
+    for row in rows:
+        table.writerow({column: _cell(value) for column, value in row.items()})
+        file.flush()
+
+
+WRITERS: dict[str, Writer] = {"jsonl": write_jsonl, "csv": write_csv}
+
+
+def deliver(
+    predictor: Predictor[Any],
+    files: Sequence[Path],
+    write: Writer = write_jsonl,
+    output: Path | None = None,
+    options: Mapping[str, Any] | None = None,
+) -> int:
+    """Prints each row when it is ready, or writes `output` whole. Returns the number of unreadable files."""
     failures = 0
-    for file, outcome in zip(files, predictor.stream(files), strict=True):
-        failures += isinstance(outcome, UserError)
-        row = {"file": str(file)} | ({"error": str(outcome)} if isinstance(outcome, UserError) else outcome)
-        if row_format == "csv":
-            table.writerow({column: _cell(value) for column, value in row.items()})
-        else:
-            print(json.dumps(row))
-        sys.stdout.flush()
+
+    def counted(answers: Iterable[list[Row]]) -> Iterator[Row]:
+        nonlocal failures
+        for rows in answers:
+            failures += any("error" in row for row in rows)
+            yield from rows
+
+    if output is None:
+        write(counted(predictor.file_rows(files)), predictor, sys.stdout)
+        return failures
+    with journal.complete(
+        output, predictor, files, cache.digest(predictor.folder.digest(), options)
+    ) as answers:
+        text = io.StringIO(newline="")
+        write(counted(answers), predictor, text)
+        cache.write_atomically(output, text.getvalue().encode())
     return failures
 
 

@@ -12,7 +12,7 @@ log = logging.getLogger("optotype")
 
 def bar(items: Iterable[Any] | None, description: str, **options: Any) -> tqdm:
     """A progress bar with a time estimate. It shows only for slow work, and rarely in a log file."""
-    interval = 0.5 if sys.stderr.isatty() else 30
+    interval = 0.5 if sys.stderr.isatty() or "ipykernel" in sys.modules else 30
     options.setdefault("disable", log.level > logging.WARNING)  # as on every host but the first
     return tqdm(
         items, description, delay=interval, mininterval=interval, maxinterval=60, smoothing=0.1, **options

@@ -8,6 +8,7 @@ import sys
 
 import numpy as np
 import pytest
+from huggingface_hub import constants
 from PIL import Image
 
 import mnist
@@ -15,6 +16,7 @@ from common.errors import UserError
 from common.system import cache
 from mnist import task
 from mnist.config import default_config
+from tests.model_hub import model_hub
 
 TEXTURES = np.random.default_rng(99).integers(100, size=(2, 8, 8))
 
@@ -45,6 +47,56 @@ def original(tmp_path_factory):
 def run(original, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     return shutil.copytree(original / "run", tmp_path / "run")
+
+
+def test_fit_takes_a_file_and_overrides_and_gives_the_model(original, tmp_path):
+    album, config = original / "album", "configs/mnist_ridge.py"
+    results, model = mnist.fit(config, tmp_path / "run", seed=3, data__source=album)
+    assert results == json.loads((tmp_path / "run/results.json").read_text())
+    assert (model.settings.seed, model.settings.name) == (3, "mnist_ridge") and "mnist_ridge" in repr(model)
+    assert model.weights.keys() == mnist.load(original / "run").weights.keys()
+    rows = model.predict(album)
+    assert [row["file"] for row in rows] == [str(path) for path in sorted(album.glob("*/*"))]
+    assert mnist.fit(config, tmp_path / "run", seed=3, data={"source": album}).results == results
+    with pytest.raises(UserError, match=r"no setting config\.sed"):
+        mnist.fit(config, tmp_path / "other", sed=3)
+    with pytest.raises(UserError, match=r"config\.seed is '3'"):
+        mnist.fit(default_config("ridge"), tmp_path / "other", seed="3")
+
+
+def test_an_exported_folder_is_the_model_alone_and_replaces_nothing(original, run, tmp_path):
+    (run / "model" / "my notes.txt").write_text("private")
+    exported = task.TASK.export(run, tmp_path / "deep" / "out")
+    assert {path.name for path in run.glob("model/*")} - {path.name for path in exported.iterdir()} == {
+        "my notes.txt"
+    }
+    assert mnist.load(exported).predict(original / "album") == mnist.load(run).predict(original / "album")
+    with pytest.raises(UserError, match="already holds something"):
+        task.TASK.export(run, run / "model")
+    (run / "model" / "classifier.json").unlink()
+    with pytest.raises(UserError, match=r"has no classifier\.json"):
+        task.TASK.export(run, tmp_path / "deep" / "broken")
+    assert [*(tmp_path / "deep").iterdir()] == [exported]
+
+
+def test_a_model_on_the_hub_is_fetched_from_one_commit_and_then_works_offline(
+    original, tmp_path, monkeypatch
+):
+    model, album = original / "run" / "model", original / "album"
+    first = {path.name: path.read_bytes() for path in model.iterdir()} | {"setup.py": b"raise SystemExit"}
+    commits = {"a" * 40: first, "b" * 40: first | {"README.md": b"newer"}}
+    with model_hub("ada/digits", commits, monkeypatch, tmp_path):
+        newest, pinned = mnist.load("hf://ada/digits"), mnist.load(f"hf://ada/digits@{'a' * 40}")
+        for address in ("hf://ada/absent", "hf://ada/digits@absent", "hf://ada", "hf://ada/digits/../x"):
+            with pytest.raises(UserError, match=r"Could not get|not a model on the hub"):
+                mnist.load(address)
+    assert (newest.folder.path / "README.md").read_text() == "newer"
+    assert {path.name: path.read_bytes() for path in pinned.folder.path.iterdir()} == {
+        path.name: path.read_bytes() for path in model.iterdir()
+    }
+    monkeypatch.setattr(constants, "HF_HUB_OFFLINE", True)
+    for address in ("hf://ada/digits", f"hf://ada/digits@{'a' * 40}"):
+        assert mnist.load(address).predict(album) == mnist.load(model).predict(album)
 
 
 def test_the_model_folder_works_alone_and_gives_nothing_private_away(original, run, tmp_path):

@@ -1,6 +1,7 @@
 import csv
 import io
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -10,7 +11,7 @@ from common.data import images
 from common.errors import UserError
 from common.runs import report
 from common.serving import rows
-from common.serving.predictor import Predictor
+from common.serving.predictor import Predictor, find_pictures
 
 
 class Widths(Predictor):
@@ -30,7 +31,7 @@ def test_bad_files_get_errors_and_names_stay_text(tmp_path, monkeypatch, capsys)
         Image.new("L", (width, 3)).save(name, "PNG")
     for name in ("a.jpg", "b.jpg", "._z.png", ".DS_Store", "notes.txt"):
         Path(name).touch()
-    assert rows.print_predictions(Widths(), rows.find_pictures([Path()]), "csv") == 2
+    assert rows.deliver(Widths(), find_pictures([Path()]), rows.write_csv) == 2
     printed = [
         (r["file"], r["width"], r["error"][:5]) for r in csv.DictReader(io.StringIO(capsys.readouterr().out))
     ]
@@ -41,6 +42,42 @@ def test_bad_files_get_errors_and_names_stay_text(tmp_path, monkeypatch, capsys)
         ("deep/c.PNG", "6", ""),
         ("z.png", "7", ""),
     ]
+
+
+class Stoppable(Widths):
+    """Fails at a picture of the width `fatal`, as a kill would stop it."""
+
+    def __init__(self, fatal=0, model="first"):
+        self.fatal, self.read, self.folder = fatal, [], SimpleNamespace(digest=lambda: model)
+
+    def predict_prepared(self, inputs):
+        if self.fatal in inputs:
+            raise KeyboardInterrupt
+        self.read += inputs
+        return super().predict_prepared(inputs)
+
+
+@pytest.mark.parametrize("write", [rows.write_jsonl, rows.write_csv])
+def test_a_stopped_prediction_goes_on_and_gives_the_same_file(tmp_path, capsys, write):
+    files, output = [tmp_path / f"{width}.png" for width in range(1, 10)], tmp_path / "out" / "rows"
+    for width, file in enumerate(files[1:], 2):  # the first is missing
+        Image.new("L", (width, 3)).save(file)
+    with pytest.raises(KeyboardInterrupt):
+        rows.deliver(Stoppable(fatal=7), files, write, output)
+    assert not output.exists()
+    with output.with_suffix(".unfinished").open("ab") as journal:
+        journal.write(b'["half a li')
+    for other in ({"predictor": Stoppable(model="second")}, {"predictor": Stoppable(), "options": {"a": 1}}):
+        with pytest.raises(UserError, match="another model"):
+            rows.deliver(files=files, write=write, output=output, **other)
+
+    Image.new("L", (1, 3)).save(files[0])
+    Image.new("L", (300, 3)).save(files[2])
+    assert rows.deliver(resumed := Stoppable(), files, write, output) == 0
+    assert resumed.read == [1, 300, 7, 8, 9]
+    rows.deliver(Widths(), files, write)
+    assert output.read_bytes().decode() == capsys.readouterr().out
+    assert [*output.parent.iterdir()] == [output]
 
 
 @pytest.mark.parametrize(("shape", "count"), [((9, 8), 1), ((9, 8, 3), 1), ((3, 9, 8), 3), ((5, 9, 8, 3), 5)])
@@ -56,5 +93,5 @@ def test_the_library_raises_for_a_bad_picture():
 def test_text_stays_text_in_a_report():
     text = "<script>alert(1)</script>"
     gallery = report.Gallery(text, [(np.zeros((4, 4), np.uint8), [text])])
-    page = report.render(text, [report.Table("t", [text], [[text]]), gallery], text)
+    page = report.render(text, [report.Table("t", [text], [[text]]), gallery], text).decode()
     assert "<script" not in page and page.count("&lt;script") == 7

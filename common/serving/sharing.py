@@ -1,0 +1,73 @@
+"""A model apart from its run: written for someone else, or fetched from the model hub."""
+
+import re
+import shutil
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from typing import TYPE_CHECKING, Any
+
+from common.errors import UserError
+from common.runs.manifest import CONFIG_FILE, FORMAT_VERSION, MANIFEST_FILE, MODEL_FORMAT
+from common.system.progress import log
+
+if TYPE_CHECKING:
+    from common.runs.folder import Folder
+
+HUB_PREFIX = "hf://"
+MODEL_FILES = ("*.json", "*.safetensors", "README.md")  # nothing else is downloaded
+
+
+def download(address: str) -> Path:
+    """The folder of `hf://USER/NAME[@REVISION]`, with all its files from one commit."""
+    import huggingface_hub as hub
+
+    parts = re.fullmatch(rf"{HUB_PREFIX}([\w.-]+/[\w.-]+)(?:@(\S+?))?/?", address)
+    if not parts:
+        raise UserError(
+            f"{address} is not a model on the hub. Write hf://USER/NAME or hf://USER/NAME@REVISION."
+        )
+    name, revision = parts.groups()
+    try:
+        # The manifest comes first, so that another library's model is refused before its weights arrive.
+        commit = Path(hub.hf_hub_download(name, MANIFEST_FILE, revision=revision)).parent.name
+        folder = hub.snapshot_download(name, revision=commit, allow_patterns=[*MODEL_FILES])
+    except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise UserError(
+            f"Could not get {address} ({cause}). Check its name, its revision and the network, "
+            "and that it is a model folder of optotype."
+        ) from error
+    if revision != commit:
+        log.info("Using %s%s@%s", HUB_PREFIX, name, commit)
+    return Path(str(folder))
+
+
+@contextmanager
+def new_folder(path: Path) -> Iterator[Path]:
+    """An empty folder that becomes `path` once it is whole."""
+    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+        raise UserError(f"{path} already holds something. Give a new or empty folder.")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with TemporaryDirectory(prefix=".export-", dir=path.parent) as scratch:
+        (filled := Path(scratch, "model")).mkdir()
+        yield filled
+        path.mkdir(exist_ok=True)  # and not replaced, since it may be the working directory or a mount
+        for file in filled.iterdir():
+            shutil.move(file, path)
+
+
+def copy_model(model: "Folder[Any]", version_1_files: Sequence[str], destination: Path) -> None:
+    """A run of format version 1 has its model among private files, and no card."""
+    from common.runs.folder import MODEL_FILE, as_json
+    from common.runs.publishing import CARD_FILE, card_from_results
+
+    for pattern in (MODEL_FILE, *version_1_files) if model.is_run else MODEL_FILES:
+        for file in model.path.glob(pattern):
+            shutil.copyfile(file, destination / file.name)
+    if model.is_run:
+        (destination / CARD_FILE).write_bytes(card_from_results(model))
+    manifest = {"format": MODEL_FORMAT, "format_version": FORMAT_VERSION}
+    (destination / MANIFEST_FILE).write_bytes(as_json(manifest))
+    (destination / CONFIG_FILE).write_bytes(as_json(model.settings.without_local_paths().to_dict()))
