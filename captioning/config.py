@@ -1,6 +1,7 @@
 """The default settings: the report's ResNet + LSTM model on COCO."""
 
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
+from dataclasses import field
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
 
 from common.config import shared
 from common.config.fields import (
@@ -9,6 +10,7 @@ from common.config.fields import (
     Location,
     Natural,
     NonNegative,
+    Options,
     Positive,
     Section,
     Share,
@@ -31,7 +33,8 @@ class Data(shared.Data):
 
 
 class Encoder(Section):
-    name: str = "resnet50"
+    name: str = "resnet50"  # or your own module:Class
+    options: Options = field(default_factory=dict)  # arguments of its class
     weights: Annotated[str, Location()] = ""  # a hub name or a path; empty for the encoder's usual weights
     revision: Annotated[str, Incidental()] = ""  # of the hub's repository; a run records the one that it used
     grid: Natural = 0  # regions along each side, for spatial attention
@@ -43,6 +46,10 @@ class Encoder(Section):
 
 
 class Model(Section):
+    """A decoder gets those of these settings that its class has as fields."""
+
+    decoder: str = "recurrent"  # or your own module:Class
+    options: Options = field(default_factory=dict)  # further arguments of its class
     cell: Literal["lstm", "gru"] = "lstm"
     attention: Literal["none", "channel", "spatial"] = "none"  # the report's is over channels
     image: Literal["first_input", "every_step"] = "first_input"
@@ -77,12 +84,6 @@ class Settings(shared.LoopSettings):
     encoder: Encoder = Encoder()
     model: Model = Model()
     self_critical: SelfCritical = SelfCritical()
-
-    def checked(self) -> Self:
-        super().checked()
-        has_regions = self.model.attention != "spatial" or self.encoder.grid >= 2
-        self.require("encoder.grid", has_regions or bool(self.init_from), "at least 2")
-        return self
 
 
 def default_config() -> "ConfigDict":

@@ -2,15 +2,16 @@
 
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 
 from captioning.config import Settings
-from captioning.data import sources
+from captioning.data import sources, terms
 from captioning.models import saved
 from captioning.models.encoders import weights
-from captioning.models.encoders.spec import SPECS
+from captioning.models.encoders.spec import EncoderSpec
 from captioning.models.features import FrozenEncoder
 from captioning.scoring.evaluation import Evaluator, picture_hashes
 from captioning.serving.predictor import Captioner
@@ -28,46 +29,60 @@ from common.system import devices
 from common.training import loop
 
 
-def train(config: Settings, workdir: Path | None) -> Results:
+class _Encoder(NamedTuple):
+    spec: EncoderSpec
+    params: Any  # None if it starts at random
+    fingerprint: str
+    terms: list[str]
+
+
+def train(settings: Settings, workdir: Path | None) -> Results:
     fingerprints, parent, parent_seen = {}, None, {}
-    if config.init_from:
-        earlier = Folder.open(config.init_from, Settings)
-        is_same = config.encoder.weights in ("", earlier.settings.encoder.weights)
-        config.require("encoder.weights", is_same, "empty, as init_from brings its own encoder")
-        config = fine_tuning.adopt_architecture(config, earlier)
+    if settings.init_from:
+        earlier = Folder.open(settings.init_from, Settings)
+        is_same = settings.encoder.weights in ("", earlier.settings.encoder.weights)
+        settings.require("encoder.weights", is_same, "empty, as init_from brings its own encoder")
+        settings = fine_tuning.adopt_architecture(settings, earlier)
         parent, parent_seen = saved.read(earlier.model), seens.read(earlier)
         fingerprints["earlier run"] = fine_tuning.fingerprint(earlier.model)
-    _check(config)
-    if parent:
-        encoder_params = parent.encoder_params
-        fingerprints["encoder"] = parent.frozen.fingerprint if parent.frozen else fingerprints["earlier run"]
+        encoder = _Encoder(
+            parent.model.extractor.spec,
+            parent.encoder_params,
+            parent.frozen.fingerprint if parent.frozen else fingerprints["earlier run"],
+            saved.read_terms(earlier.model),
+        )
     else:
-        config, encoder_params, fingerprints["encoder"] = _pretrained_encoder(config)
-    data = sources.prepare(config.data.source, config.data)
+        needs_regions = saved.build_decoder(settings, 1).needs_regions
+        settings.require("encoder.grid", settings.encoder.grid >= 2 or not needs_regions, "at least 2")
+        settings, encoder = _pretrained_encoder(settings)
+    fingerprints["encoder"] = encoder.fingerprint
+    data = sources.prepare(settings.data.source, settings.data)
     fingerprints["data"] = data.fingerprint
     if "train" not in data or len(data.splits.get("validation", ())) < 2:
         raise UserError(
-            f"{config.data.source} has only these splits: {', '.join(data.splits)}. Training needs a "
+            f"{settings.data.source} has only these splits: {', '.join(data.splits)}. Training needs a "
             "train split, and two or more validation pictures to choose the model by. "
             "Add them to its split column or, for Flickr8k, add its train and dev lists."
         )
     captions = data["train"].column("captions")
-    tokenizer = vocabulary.learn(captions, config.data.min_count, parent.vocabulary.words if parent else ())
-    corpus = corpora.build(captions, tokenizer, config.data.max_words)
-    model = saved.build_model(config, tokenizer)
+    tokenizer = vocabulary.learn(captions, settings.data.min_count, parent.vocabulary.words if parent else ())
+    corpus = corpora.build(captions, tokenizer, settings.data.max_words)
+    model = saved.build_model(settings, encoder.spec, tokenizer)
     frozen = (
         None
-        if config.encoder.train
-        else FrozenEncoder(model.extractor, encoder_params, fingerprints["encoder"])
+        if settings.encoder.train
+        else FrozenEncoder(model.extractor, encoder.params, encoder.fingerprint)
     )
+    data_terms = publishing.OWN_DATA_TERMS if data.is_own else terms.of_published(settings.data.source)
+    all_terms = list(dict.fromkeys([*encoder.terms, data_terms]))
     seen = {"captions": corpus.caption_hashes(), "pictures": picture_hashes(data["train"])}
     seen |= {name: np.union1d(seen[name], hashes) for name, hashes in parent_seen.items()}
 
-    with runs.start(config, workdir, fingerprints) as run:
+    with runs.start(settings, workdir, fingerprints) as run:
         run.save_arrays(seen, seens.SEEN_FILE)
-        saved.write(run.model, tokenizer, frozen)
+        saved.write(run.model, encoder.spec, tokenizer, frozen, all_terms)
         work = job.build_job(
-            config, data, corpus, model, encoder_params, frozen, parent.variables if parent else None
+            settings, data, corpus, model, encoder.params, frozen, parent.variables if parent else None
         )
         variables = loop.fit(work, run)
         results = {}
@@ -79,7 +94,7 @@ def train(config: Settings, workdir: Path | None) -> Results:
         draws_attention = model.decoder.has_heat_maps and devices.is_lead()
         captioner = Captioner(run.model) if draws_attention else None
         sections = figures.sections(evaluator.split, assessment, captioner)
-        return publishing.publish(run, data, results, sections, [publishing.OWN_DATA_TERMS])
+        return publishing.publish(run, data, results, sections, all_terms)
 
 
 class Examiner(evaluation.Examiner[Split]):
@@ -106,19 +121,17 @@ class Examiner(evaluation.Examiner[Split]):
         return evaluation.Assessment(found.metrics, figures.sections(examples, found, None), files)
 
 
-def _pretrained_encoder(config: Settings) -> tuple[Settings, Any, str]:
-    """The settings with the revision pinned, the parameters, and their fingerprint."""
-    name = config.encoder.weights or weights.DEFAULT_WEIGHTS.get(config.encoder.name)
-    if not name:
-        return config, None, "none"
-    found = weights.locate(name, config.encoder.revision)
-    pinned = config.updated({"encoder.revision": found.revision})
-    return pinned, weights.load(config.encoder.name, found), found.fingerprint
-
-
-def _check(config: Settings) -> None:
-    config.require("encoder.name", config.encoder.name in SPECS, f"one of {', '.join(SPECS)}")
-    has_weights = bool(config.encoder.name in weights.DEFAULT_WEIGHTS or config.init_from)
-    config.require(
-        "encoder.train", config.encoder.train or has_weights, "True, as this encoder starts at random"
+def _pretrained_encoder(settings: Settings) -> tuple[Settings, _Encoder]:
+    """With the revision pinned in the settings."""
+    wanted = settings.encoder
+    spec, params, source, licence = weights.pretrained(
+        wanted.name, wanted.weights, wanted.revision, wanted.options
     )
+    if source is None:
+        settings.require("encoder.train", wanted.train, "True, as this encoder starts at random")
+        jax.eval_shape(spec.initialize, jax.random.key(0))  # finds its mistakes before the data is prepared
+        return settings, _Encoder(spec, None, "none", [])
+    under = f"the licence {licence}" if licence else "their own licence"
+    notice = f"Its encoder's weights come from `{source.name or source.path.name}`, under {under}."
+    pinned = settings.updated({"encoder.revision": source.revision})
+    return pinned, _Encoder(spec, params, source.fingerprint, [notice])

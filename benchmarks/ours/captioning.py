@@ -18,11 +18,13 @@ from captioning.config import Settings
 from captioning.data import inputs, sources
 from captioning.models import saved
 from captioning.models.encoders import weights
+from captioning.models.encoders.spec import declaration
 from captioning.models.features import FrozenEncoder
 from captioning.scoring import evaluation
 from captioning.text import corpus, vocabulary
 from captioning.training import job
 from common import config as configs
+from common.data import hub
 from common.data.dataset import Dataset
 from common.runs.folder import Folder
 
@@ -37,20 +39,22 @@ TUTORIAL = {
 
 
 def tutorial(folder: Path) -> tuple[Settings, Dataset, corpus.Corpus, FrozenEncoder]:
-    config = configs.load("resnet_lstm.py", TUTORIAL, Settings)
-    data = sources.prepare(str((folder / "flickr8k").resolve()), config.data)
+    settings = configs.load("resnet_lstm.py", TUTORIAL, Settings)
+    data = sources.prepare(str((folder / "flickr8k").resolve()), settings.data)
     written = data["train"].column("captions")
-    texts = corpus.build(written, vocabulary.learn(written, config.data.min_count), config.data.max_words)
-    extractor = saved.build_model(config, texts.tokenizer).extractor
-    found = weights.locate(weights.DEFAULT_WEIGHTS["resnet50"])
-    frozen = FrozenEncoder(extractor, weights.load("resnet50", found), found.fingerprint)
-    return config, data, texts, frozen
+    texts = corpus.build(written, vocabulary.learn(written, settings.data.min_count), settings.data.max_words)
+    spec, params, source, _ = weights.pretrained("resnet50")
+    assert source
+    frozen = FrozenEncoder(
+        saved.build_model(settings, spec, texts.tokenizer).extractor, params, source.fingerprint
+    )
+    return settings, data, texts, frozen
 
 
 def captions(data: Path, folder: Path) -> None:
     """The peer gets our tokens, so that both sides learn the same number of words."""
     (folder / "flickr8k").symlink_to(data / "flickr8k")
-    (folder / "resnet50.safetensors").symlink_to(weights.locate(weights.DEFAULT_WEIGHTS["resnet50"]).path)
+    (folder / "resnet50.safetensors").symlink_to(hub.locate(declaration("resnet50").weights).path)
     (folder / "photo.jpg").symlink_to(min((data / "flickr8k").rglob("*.jpg")))
     _, _, texts, _ = tutorial(folder)
     tokens, _ = texts.padded(np.arange(len(texts.lengths)), texts.max_words + 1)
@@ -94,10 +98,10 @@ def to_the_tutorials_score(folder: Path, start: str) -> Work:
 
 
 def epoch(folder: Path) -> Work:
-    config, data, texts, frozen = tutorial(folder)
-    model = saved.build_model(config, texts.tokenizer)
-    work = job.build_job(config, data, texts, model, frozen.params, frozen, None)
-    advance = stepper(work, config, work.phases[0].plan.steps_per_epoch)
+    settings, data, texts, frozen = tutorial(folder)
+    model = saved.build_model(settings, frozen.extractor.spec, texts.tokenizer)
+    work = job.build_job(settings, data, texts, model, frozen.params, frozen, None)
+    advance = stepper(work, settings, work.phases[0].plan.steps_per_epoch)
     return lambda: {"steps_so_far": int(advance().step)}
 
 

@@ -9,22 +9,24 @@ from benchmarks.worker import Facts, Work
 from captioning.data import feature_cache, views
 from captioning.models import features
 from captioning.models.encoders import weights
-from captioning.models.encoders.spec import SPECS
+from captioning.models.encoders.spec import declaration
+from common.data import hub
 from common.system import devices, inference
 
 PHOTOS = {"resnet50": 128, "siglip": 32}
 
 
 def photos(data: Path, folder: Path, name: str) -> None:
-    (folder / "weights.safetensors").symlink_to(weights.locate(weights.DEFAULT_WEIGHTS[name]).path)
+    (folder / "weights.safetensors").symlink_to(hub.locate(declaration(name).weights).path)
     for photo in sorted((data / "flickr8k").rglob("*.jpg"))[: PHOTOS[name]]:
         (folder / photo.name).symlink_to(photo)
 
 
 def encode(folder: Path, name: str) -> Work:
-    spec, files = SPECS[name], sorted(folder.glob("*.jpg"))
-    params = devices.replicate_locally(weights.load(name, weights.locate(weights.DEFAULT_WEIGHTS[name])))
-    extract = partial(features.Extractor(spec, 0, np.float32).frozen, params)
+    (spec, params, _, _), files = weights.pretrained(name), sorted(folder.glob("*.jpg"))
+    extract = partial(
+        features.Extractor(spec, 0, devices.compute("float32")).frozen, devices.replicate_locally(params)
+    )
 
     def load(rows: np.ndarray) -> np.ndarray:
         return np.stack([views.pixels(files[row], spec.crop, spec) for row in rows])

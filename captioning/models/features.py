@@ -1,7 +1,8 @@
 """From pixels to the features that the decoder sees."""
 
+import hashlib
 from dataclasses import dataclass
-from functools import partial
+from functools import cached_property, partial
 from typing import Any
 
 import jax
@@ -10,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 
 from captioning.data.views import Encoding
-from captioning.models.encoders.spec import EncoderSpec
+from captioning.models.encoders.spec import BUILT_IN, EncoderSpec
 from common.nn.compute import Compute
 
 # "pooled": [batch, width] and, for a decoder that needs regions, "grid": [batch, regions, channels]
@@ -43,11 +44,21 @@ class FrozenEncoder:
     params: Any
     fingerprint: str  # of the weights
 
-    @property
+    @cached_property
     def encoding(self) -> Encoding:
         extractor, spec = self.extractor, self.extractor.spec
-        key = self.fingerprint, spec.identity(), np.dtype(extractor.compute.dtype).name
-        return Encoding(spec.architecture, key, spec, extractor.grid, extractor.frozen, self.params)
+        fingerprint = self.fingerprint if spec.architecture in BUILT_IN else self._computation()
+        key = fingerprint, spec.identity(), np.dtype(extractor.compute.dtype).name
+        name = spec.architecture.rpartition(":")[2]
+        return Encoding(name, key, spec, extractor.grid, extractor.frozen, self.params)
+
+    def _computation(self) -> str:
+        """People edit their own encoders, and must not then be given the old one's features."""
+        program = jax.jit(self.extractor.__call__).lower(self.params, self.extractor.blank_pixels())
+        digest = hashlib.sha256(program.as_text().encode())
+        for array in jax.tree.leaves(self.params):
+            digest.update(np.asarray(array).tobytes())
+        return digest.hexdigest()
 
 
 def _pool(

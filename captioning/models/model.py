@@ -26,7 +26,9 @@ class Model:
     decoding: Decoding
 
     def features(self, variables: Variables, inputs: Any) -> Features:
-        return inputs if isinstance(inputs, dict) else self.extractor(variables["params"]["encoder"], inputs)
+        if isinstance(inputs, dict):
+            return inputs
+        return self.extractor(variables["params"].get("encoder", {}), inputs)
 
     def initialize_decoder(self, key: PRNGKeyArray, feature_shapes: Features) -> Variables:
         """Without the frozen weights, which are loaded."""

@@ -16,7 +16,10 @@ from common.system.progress import log
 # The settings that decide the weights' shapes and meaning.
 ARCHITECTURE = (
     "encoder.name",
+    "encoder.options",
     "encoder.grid",
+    "model.decoder",
+    "model.options",
     "model.cell",
     "model.attention",
     "model.image",
@@ -26,11 +29,11 @@ ARCHITECTURE = (
 )
 
 
-def adopt_architecture(config: Settings, parent: Folder[Settings]) -> Settings:
-    changed = {key: parent.settings[key] for key in ARCHITECTURE if config[key] != parent.settings[key]}
+def adopt_architecture(settings: Settings, parent: Folder[Settings]) -> Settings:
+    changed = {key: parent.settings[key] for key in ARCHITECTURE if settings[key] != parent.settings[key]}
     if changed:
         log.info("Taken from %s: %s", parent.path, ", ".join(f"{k}={v}" for k, v in changed.items()))
-    return config.updated(changed)
+    return settings.updated(changed)
 
 
 def fingerprint(parent: Folder[Settings]) -> str:

@@ -1,4 +1,4 @@
-"""Turns a config into the job that the training loop runs."""
+"""Turns the settings into the job that the training loop runs."""
 
 from functools import partial
 from typing import Any
@@ -29,7 +29,7 @@ FEWEST_STEPS_BETWEEN_VALIDATIONS = 25
 
 
 def build_job(
-    config: Settings,
+    settings: Settings,
     data: Dataset,
     corpus: Corpus,
     model: Model,
@@ -38,21 +38,21 @@ def build_job(
     parent: Variables | None,
 ) -> Job:
     """`encoder_params` is None for an encoder that starts at random."""
-    extractor, second, is_new = model.extractor, config.self_critical, encoder_params is None
-    lengths = cross_entropy.example_lengths(corpus, config.data.captions_per_picture)
-    plan = Plan(len(lengths), config.batch_size, config.seed, lengths, config.data.buckets)
-    picture_plan = Plan(len(data["train"]), second.batch_size, config.seed) if second.epochs else None
+    extractor, second, is_new = model.extractor, settings.self_critical, encoder_params is None
+    lengths = cross_entropy.example_lengths(corpus, settings.data.captions_per_picture)
+    plan = Plan(len(lengths), settings.batch_size, settings.seed, lengths, settings.data.buckets)
+    picture_plan = Plan(len(data["train"]), second.batch_size, settings.seed) if second.epochs else None
     encoding = frozen.encoding if frozen else None
     if encoding:
-        inputs.fill_cache(data, encoding, config.encoder)
-    train_inputs = inputs.for_training(data["train"], extractor.spec, encoding, config.encoder)
+        inputs.fill_cache(data, encoding, settings.encoder)
+    train_inputs = inputs.for_training(data["train"], extractor.spec, encoding, settings.encoder)
     validation = evaluation.Evaluator(data["validation"], model, corpus.tokenizer, frozen)
-    encode = _encoding_step(frozen) if frozen and not config.encoder.cache else None
+    encode = _encoding_step(frozen) if frozen and not settings.encoder.cache else None
 
     def phase(plan: Plan, epochs: float, optimizer: Optimizer, **parts: Any) -> Phase:
         steps = plan.steps(epochs)
         return Phase(
-            optimizer=_optimizer(optimizer, steps, config),
+            optimizer=_optimizer(optimizer, steps, settings),
             plan=plan,
             steps=steps,
             validate_every=max(plan.steps_per_epoch, FEWEST_STEPS_BETWEEN_VALIDATIONS),
@@ -62,11 +62,11 @@ def build_job(
     phases = [
         phase(
             plan,
-            config.epochs,
-            config.optimizer,
+            settings.epochs,
+            settings.optimizer,
             name="cross-entropy",
-            loss=cross_entropy.loss(model, config.label_smoothing),
-            load=cross_entropy.loader(corpus, plan, train_inputs, config.data.captions_per_picture),
+            loss=cross_entropy.loss(model, settings.label_smoothing),
+            load=cross_entropy.loader(corpus, plan, train_inputs, settings.data.captions_per_picture),
             prepare=encode,
         )
     ]
@@ -88,9 +88,9 @@ def build_job(
 
     def initialize(key: PRNGKeyArray) -> Variables:
         encoder_key, decoder_key = jax.random.split(key)
-        pixels = extractor.blank_pixels()
-        encoder = extractor.spec.module().init(encoder_key, pixels)["params"] if is_new else encoder_params
-        variables = model.initialize_decoder(decoder_key, jax.eval_shape(extractor, encoder, pixels))
+        encoder = extractor.spec.initialize(encoder_key) if is_new else encoder_params
+        feature_shapes = jax.eval_shape(extractor, encoder, extractor.blank_pixels())
+        variables = model.initialize_decoder(decoder_key, feature_shapes)
         if "word_bias" in variables["params"]:  # which saves the steps that would go into learning them
             variables["params"]["word_bias"] += corpus.log_frequencies()
         if is_new:
@@ -118,12 +118,12 @@ def build_job(
     )
 
 
-def _optimizer(settings: Optimizer, steps: int, config: Settings) -> optax.GradientTransformation:
-    optimizer = optimizers.build(settings, steps)
-    if not config.encoder.train:
+def _optimizer(chosen: Optimizer, steps: int, settings: Settings) -> optax.GradientTransformation:
+    optimizer = optimizers.build(chosen, steps)
+    if not settings.encoder.train:
         return optimizer
     # The encoder keeps its ratio to the decoder's rate through every schedule and phase.
-    ratio = optax.scale(config.encoder.learning_rate / config.optimizer.learning_rate)
+    ratio = optax.scale(settings.encoder.learning_rate / settings.optimizer.learning_rate)
     return optax.chain(
         optimizer, optax.masked(ratio, lambda params: {name: name == "encoder" for name in params})
     )

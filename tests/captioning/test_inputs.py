@@ -7,12 +7,12 @@ import pytest
 
 from captioning.config import Encoder
 from captioning.data import inputs, photos
-from captioning.models.encoders.spec import SPECS
+from captioning.models.encoders.spec import declared
 from captioning.models.features import Extractor, FrozenEncoder
 from common.data import dataset, images
 from common.nn.compute import PLAIN
 
-SPEC = replace(SPECS["tiny"], resize=12, crop=8)
+SPEC = replace(declared("tiny"), resize=12, crop=8)
 ROWS = np.arange(64)
 
 

@@ -5,10 +5,13 @@ from dataclasses import dataclass, field, fields, replace
 from functools import partial
 from typing import Any
 
+import jax.numpy as jnp
 from flax.core import FrozenDict
+from jaxtyping import PRNGKeyArray
 from PIL.Image import Resampling
 
 from captioning.models.encoders.base import HALVES, Colour, Declaration, Encoder
+from captioning.models.encoders.checkpoint import Params
 from captioning.models.encoders.resnet import ResNet
 from captioning.models.encoders.tiny import Tiny
 from captioning.models.encoders.vgg import VGG16
@@ -63,7 +66,7 @@ class EncoderSpec:
 
     def __post_init__(self) -> None:
         for name in ("mean", "std", "options"):  # a spec is a static argument of compiled functions
-            object.__setattr__(self, name, _hashable(getattr(self, name)))
+            object.__setattr__(self, name, hashable(getattr(self, name)))
         object.__setattr__(self, "resample", Resampling(self.resample))
 
     def module(self, compute: Compute = PLAIN) -> Encoder:
@@ -73,13 +76,19 @@ class EncoderSpec:
         except TypeError as error:
             raise UserError(f"The encoder's options do not suit {self.architecture}: {error}.") from error
 
+    def initialize(self, key: PRNGKeyArray) -> Params:
+        variables = dict(self.module().init(key, jnp.zeros((1, self.crop, self.crop, 3), jnp.uint8)))
+        params = variables.pop("params", {})
+        if variables:
+            raise UserError(
+                f"{self.architecture} has {min(variables)}, but an encoder may have only params. "
+                "Use LayerNorm or GroupNorm in place of BatchNorm."
+            )
+        return params
+
     def to_json(self) -> dict[str, Any]:
         values = {each.name: getattr(self, each.name) for each in fields(self)}
         return values | {"resample": int(self.resample), "options": FrozenDict(self.options).unfreeze()}
-
-    @classmethod
-    def from_json(cls, values: Mapping[str, Any]) -> "EncoderSpec":
-        return cls(**values)
 
     def identity(self) -> dict[str, Any]:
         """What names its features in the cache."""
@@ -125,10 +134,7 @@ def _side(size: int | Mapping[str, int]) -> int:
     return size if isinstance(size, int) else size.get("shortest_edge") or size["height"]
 
 
-def _hashable(value: Any) -> Any:
+def hashable(value: Any) -> Any:
     if isinstance(value, Mapping):
-        return FrozenDict({name: _hashable(item) for name, item in value.items()})
-    return tuple(map(_hashable, value)) if isinstance(value, list | tuple) else value
-
-
-SPECS = {name: declared(name) for name in BUILT_IN if name not in ("siglip2", "dinov2", "vit")}
+        return FrozenDict({name: hashable(item) for name, item in value.items()})
+    return tuple(map(hashable, value)) if isinstance(value, list | tuple) else value

@@ -9,12 +9,9 @@ import numpy as np
 from flax.traverse_util import flatten_dict
 
 from captioning.models.encoders.checkpoint import Checkpoint, Params
-from captioning.models.encoders.spec import BUILT_IN, EncoderSpec, declaration, declared
+from captioning.models.encoders.spec import EncoderSpec, declaration, declared
 from common.data import hub
-from common.data.hub import locate
 from common.errors import UserError
-
-DEFAULT_WEIGHTS = {name: known.weights for name, (_, known) in BUILT_IN.items() if known.weights}
 
 
 class Pretrained(NamedTuple):
@@ -34,7 +31,7 @@ def pretrained(
     weights = weights or known.weights
     if not weights:
         return Pretrained(spec, None, None, known.licence)
-    source = locate(weights, revision)
+    source = hub.locate(weights, revision)
     is_usual = weights == known.weights
     is_bare = not (source.name or source.beside("config.json").is_file())
     if known.model_types and not (known.options and (is_usual or is_bare)):
@@ -43,9 +40,8 @@ def pretrained(
     return Pretrained(spec, load(spec, source), source, known.licence if is_usual else "")
 
 
-def load(spec: EncoderSpec | str, source: hub.Weights) -> Params:
+def load(spec: EncoderSpec, source: hub.Weights) -> Params:
     """The `params` collection of `spec.module()`, as float32 NumPy arrays."""
-    spec = declared(spec) if isinstance(spec, str) else spec
     try:
         with source.open() as (names, read):
             params = _convert(spec, Checkpoint(names, read))
@@ -79,13 +75,11 @@ def _unfit(spec: EncoderSpec, source: hub.Weights, error: Exception) -> UserErro
 
 
 def _convert(spec: EncoderSpec, checkpoint: Checkpoint) -> Params:
-    module = spec.module()
-    params = module.convert(checkpoint)
+    params = spec.module().convert(checkpoint)
     # A deeper ResNet has every tensor of a shallower one, so only the leftovers give it away.
     if checkpoint.unread:
         raise ValueError(f"it also has '{min(checkpoint.unread)}'")
-    images = jax.ShapeDtypeStruct((1, spec.crop, spec.crop, 3), np.uint8)
-    expected = jax.eval_shape(lambda images: module.init(jax.random.key(0), images), images)["params"]
+    expected = jax.eval_shape(spec.initialize, jax.random.key(0))
     found = flatten_dict(params, sep=".")
     for name, array in flatten_dict(expected, sep=".").items():
         if found[name].shape != array.shape:

@@ -47,7 +47,7 @@ def test_features_from_random_weights_are_those_of_pytorch(architecture, tmp_pat
 
 def test_a_sharded_sibling_is_built_from_its_config_and_rebuilt_from_json(tmp_path):
     spec, params, _, licence = weights.pretrained("dinov2", cases.write_sibling(tmp_path))
-    stored = EncoderSpec.from_json(json.loads(json.dumps(spec.to_json())))
+    stored = EncoderSpec(**json.loads(json.dumps(spec.to_json())))
     assert (stored, hash(stored), stored.resize, stored.crop, licence) == (spec, hash(spec), 14, 12, "")
     assert_recorded("sibling", jax.jit(stored.module().apply)({"params": params}, cases.picture(12)))
     with pytest.raises(UserError, match=r"does not fit vit \(its model type is dinov2"):
