@@ -27,7 +27,7 @@ class Data(shared.Data):
     coco_splits: Literal["report", "karpathy"] = "report"
     demo_scenes: Count = 320  # training scenes of the `demo` source
     min_count: Count = 5  # rarer words are unknown
-    max_words: Count = 20
+    max_words: Natural = 0  # 0: the report's 20 on published data, and the longest caption of your own
     captions_per_picture: Natural = 0  # above 0, batches are of pictures, with up to this many captions each
     buckets: Count = 4  # batches are padded to this many different lengths
 

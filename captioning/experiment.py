@@ -21,7 +21,7 @@ from captioning.training import fine_tuning, job
 from captioning.ui import figures
 from common.data.dataset import Dataset, Split
 from common.errors import UserError
-from common.runs import evaluation, publishing
+from common.runs import evaluation, manifest, publishing
 from common.runs import run as runs
 from common.runs import seen as seens
 from common.runs.folder import Folder, Results
@@ -66,7 +66,10 @@ def train(settings: Settings, workdir: Path | None) -> Results:
         )
     captions = data["train"].column("captions")
     tokenizer = vocabulary.learn(captions, settings.data.min_count, parent.vocabulary.words if parent else ())
-    corpus = corpora.build(captions, tokenizer, settings.data.max_words)
+    usual = parent.model.decoding.max_words if parent else corpora.USUAL_MAX_WORDS
+    limit = settings.data.max_words or _fixed_limit(workdir) or (0 if data.is_own else usual)
+    corpus = corpora.build(captions, tokenizer, limit, at_least=max(usual, corpora.USUAL_MAX_WORDS))
+    settings = settings.updated({"data.max_words": corpus.max_words})
     model = saved.build_model(settings, encoder.spec, tokenizer)
     frozen = (
         None
@@ -90,7 +93,8 @@ def train(settings: Settings, workdir: Path | None) -> Results:
             evaluator = Evaluator(data[name], model, tokenizer, frozen)
             assessment = evaluator.assess(variables, seen)
             run.write(f"captions/{name}.json", evaluator.as_coco_results(assessment))
-            results[name] = assessment.metrics
+            results[name] = dict(assessment.metrics)
+        results["validation"]["training_captions_cut"] = corpus.cut
         draws_attention = model.decoder.has_heat_maps and devices.is_lead()
         captioner = Captioner(run.model) if draws_attention else None
         sections = figures.sections(evaluator.split, assessment, captioner)
@@ -119,6 +123,14 @@ class Examiner(evaluation.Examiner[Split]):
         found = evaluator.assess(self._saved.variables, self._seen)
         files = {f"{split}.json": evaluator.as_coco_results(found)}
         return evaluation.Assessment(found.metrics, figures.sections(examples, found, None), files)
+
+
+def _fixed_limit(workdir: Path | None) -> int:
+    """A run of the first format resumes with the limit that it has, which did not follow the data."""
+    if not (workdir and (workdir / manifest.CONFIG_FILE).is_file()):
+        return 0
+    run = Folder.open(workdir, Settings)
+    return run.settings.data.max_words if run.manifest["format_version"] == 1 else 0
 
 
 def _pretrained_encoder(settings: Settings) -> tuple[Settings, _Encoder]:

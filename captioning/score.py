@@ -25,14 +25,10 @@ def score_files(references_path: Path, results_path: Path) -> dict[str, float | 
         )
     if unscored := len(references) - len(results):
         logger.warning("Not scored, for lack of a result: %d of %d images.", unscored, len(references))
-    scores = metrics.score(
-        [result.caption for result in results], [references[str(result.id)] for result in results]
-    )
-    if scores["cider"] is None:
-        logger.warning(
-            "CIDEr is undefined for one image: it weighs phrases by how rare they are across images."
-        )
-    return scores
+    scorer = metrics.Scorer([references[str(result.id)] for result in results])
+    if scorer.why_no_cider:
+        logger.warning(scorer.why_no_cider)
+    return scorer.score([result.caption for result in results])
 
 
 @entry_point

@@ -41,6 +41,8 @@ class Explanation(NamedTuple):
 class Captioner(Predictor[Prepared]):
     """A row is `caption`, `confidence` and `cut_off`, and with heat maps also `attention`, a path."""
 
+    later_columns = ("confidence", "cut_off")
+
     def __init__(self, folder: Folder[Settings], attention: str | os.PathLike[str] | None = None) -> None:
         self._saved = saved.read(folder)
         self.has_heat_maps = self._saved.model.decoder.has_heat_maps
@@ -50,7 +52,7 @@ class Captioner(Predictor[Prepared]):
                 "Train configs/spatial_attn.py or configs/siglip.py."
             )
         self._heat_map_folder = Path(attention).expanduser() if attention else None
-        self.columns = ("caption", *["attention"] * bool(attention), "confidence", "cut_off")
+        self.columns = ("caption", "attention") if attention else ("caption",)
         self.batch_size, self.batches_ahead = encoder_batch_size(), batches_ahead()
 
     def prepare(self, image: images.Source) -> Prepared:

@@ -48,6 +48,12 @@ def test_command_says_why_one_image_has_no_cider(tmp_path):
     assert "CIDEr is undefined" in process.stderr
 
 
+def test_pictures_that_share_their_references_have_no_cider(tmp_path, caplog):
+    same = {"annotations": [{"image_id": id_, "caption": "A dog runs."} for id_ in CAPTIONS]}
+    assert score_files(*write(tmp_path, references=same))["cider"] is None
+    assert "share their references" in caplog.text
+
+
 def test_command_reports_a_missing_file_in_one_line(tmp_path):
     process = run(tmp_path / "absent.json", tmp_path / "results.json")
     assert (process.returncode, process.stdout) == (1, "")
