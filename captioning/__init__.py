@@ -1,4 +1,4 @@
-"""Captioning photos with a convolutional or transformer encoder and a recurrent decoder."""
+"""Captioning photos with an encoder of pictures and a decoder of words."""
 
 import os
 from typing import TYPE_CHECKING, Any, cast

@@ -1,7 +1,7 @@
 """The default settings: the report's ResNet + LSTM model on COCO."""
 
 from dataclasses import field
-from typing import TYPE_CHECKING, Annotated, ClassVar, Literal
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from common.config import shared
 from common.config.fields import (
@@ -48,13 +48,15 @@ class Encoder(Section):
 class Model(Section):
     """A decoder gets those of these settings that its class has as fields."""
 
-    decoder: str = "recurrent"  # or your own module:Class
+    decoder: str = "recurrent"  # or "transformer", or your own module:Class
     options: Options = field(default_factory=dict)  # further arguments of its class
     cell: Literal["lstm", "gru"] = "lstm"
     attention: Literal["none", "channel", "spatial"] = "none"  # the report's is over channels
     image: Literal["first_input", "every_step"] = "first_input"
     embedding: Count = 256
     hidden: Count = 512
+    layers: Count = 2  # of the Transformer
+    heads: Count = 4
     dropout: Share = 0.0
     tie_embeddings: bool = False
 
@@ -84,6 +86,12 @@ class Settings(shared.LoopSettings):
     encoder: Encoder = Encoder()
     model: Model = Model()
     self_critical: SelfCritical = SelfCritical()
+
+    def checked(self) -> Self:
+        super().checked()
+        divides = self.model.decoder != "transformer" or self.model.embedding % self.model.heads == 0
+        self.require("model.heads", divides, f"a divisor of config.model.embedding, {self.model.embedding}")
+        return self
 
 
 def default_config() -> "ConfigDict":

@@ -7,5 +7,5 @@ if __name__ == "__main__":
     cli.predict(
         TASK,
         __doc__,
-        attention={"metavar": "DIR", "help": "draw a heat map for each word here (spatial attention only)"},
+        attention={"metavar": "DIR", "help": "draw a heat map for each word here, if the model can"},
     )

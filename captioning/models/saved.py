@@ -6,6 +6,7 @@ from typing import Any
 from captioning.config import Settings
 from captioning.models.decoders.base import Decoder
 from captioning.models.decoders.recurrent import Recurrent
+from captioning.models.decoders.transformer import Transformer
 from captioning.models.decoding import Decoding
 from captioning.models.encoders.spec import EncoderSpec, declared, hashable
 from captioning.models.features import Extractor, FrozenEncoder
@@ -20,7 +21,7 @@ from common.system import devices
 
 ENCODER_FILE = "encoder.safetensors"  # absent if the encoder learns, since it is then part of the model
 VOCABULARY_FILE, SPEC_FILE, TERMS_FILE = "vocabulary.json", "encoder.json", "terms.json"
-DECODERS: dict[str, type[Decoder]] = {"recurrent": Recurrent}
+DECODERS: dict[str, type[Decoder]] = {"recurrent": Recurrent, "transformer": Transformer}
 
 
 @dataclass(frozen=True)

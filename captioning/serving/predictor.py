@@ -49,7 +49,7 @@ class Captioner(Predictor[Prepared]):
         if attention and not self.has_heat_maps:
             raise UserError(
                 f"The decoder of {folder.path} weighs no regions, and so has no heat maps. "
-                "Train configs/spatial_attn.py or configs/siglip.py."
+                "Train configs/spatial_attn.py or configs/transformer.py."
             )
         self._heat_map_folder = Path(attention).expanduser() if attention else None
         self.columns = ("caption", "attention") if attention else ("caption",)

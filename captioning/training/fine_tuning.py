@@ -25,6 +25,8 @@ ARCHITECTURE = (
     "model.image",
     "model.embedding",
     "model.hidden",
+    "model.layers",
+    "model.heads",
     "model.tie_embeddings",
 )
 

@@ -11,6 +11,7 @@ from scipy.special import expit, log_softmax, softmax
 from captioning.models import captions as reading
 from captioning.models.decoders.base import FROZEN, Decoder, Prediction
 from captioning.models.decoders.recurrent import Recurrent
+from captioning.models.decoders.transformer import Transformer
 from captioning.models.decoding import Decoding
 from captioning.models.features import _pool
 from captioning.models.model import Model
@@ -28,6 +29,7 @@ DECODERS = {
     "lstm": Recurrent(**SMALL),
     "channel": Recurrent(cell="gru", attention="channel", **SMALL),
     "spatial": Recurrent(attention="spatial", image="every_step", tie_embeddings=True, dropout=0.5, **SMALL),
+    "transformer": Transformer(vocabulary_size=12, embedding=8, hidden=6, heads=2, dropout=0.5),
 }
 
 
