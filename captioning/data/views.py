@@ -25,9 +25,7 @@ class Encoding(NamedTuple):
     """A frozen encoder, as the feature cache sees it."""
 
     name: str
-    key: tuple[
-        Any, ...
-    ]  # JSON-like: the weights' fingerprint, then all else but `grid` that affects features
+    key: tuple[Any, ...]  # JSON-like: the weights' fingerprint, then all that affects features but `grid`
     framing: Framing
     grid: int
     encode: Callable[[Any, Any], dict[str, Any]]  # from `params` and pixels to half-precision features

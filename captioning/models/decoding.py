@@ -24,9 +24,7 @@ class Decoding:
     special: SpecialIds
     max_words: int  # in tokens, before the end
     no_repeat_ngram: int = 0  # greedy decoding writes no phrase of this many tokens twice
-    drop_finished: bool = (
-        False  # most captions end long before the longest; one CPU gains by leaving them out
-    )
+    drop_finished: bool = False  # most captions end long before the longest, which one CPU gains from
 
 
 class Captions(NamedTuple):

@@ -83,11 +83,9 @@ def write(
 def read(folder: Folder[Settings]) -> Saved:
     variables = devices.replicate_locally(folder.load_arrays())
     vocabulary = Vocabulary(folder.read_json(VOCABULARY_FILE))
-    is_named_only = folder.manifest["format_version"] == 1
+    is_described = (folder.path / SPEC_FILE).exists()  # a model of the first format only names its encoder
     spec = (
-        declared(folder.settings.encoder.name)
-        if is_named_only
-        else EncoderSpec(**folder.read_json(SPEC_FILE))
+        EncoderSpec(**folder.read_json(SPEC_FILE)) if is_described else declared(folder.settings.encoder.name)
     )
     model = build_model(folder.settings, spec, vocabulary)
     frozen = None

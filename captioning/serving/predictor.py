@@ -33,9 +33,7 @@ class Prepared(NamedTuple):
 class Explanation(NamedTuple):
     caption: Caption
     words: list[str]
-    attention: Float[
-        np.ndarray, "words regions"
-    ]  # row by row over a square grid; no regions without heat maps
+    attention: Float[np.ndarray, "words regions"]  # over a square grid, by rows; empty without heat maps
 
 
 class Captioner(Predictor[Prepared]):
@@ -45,6 +43,7 @@ class Captioner(Predictor[Prepared]):
 
     def __init__(self, folder: Folder[Settings], attention: str | os.PathLike[str] | None = None) -> None:
         self._saved = saved.read(folder)
+        self.tokenizer = self._saved.vocabulary
         self.has_heat_maps = self._saved.model.decoder.has_heat_maps
         if attention and not self.has_heat_maps:
             raise UserError(
@@ -76,9 +75,9 @@ class Captioner(Predictor[Prepared]):
 
     def explain(self, inputs: Sequence[Prepared]) -> list[Explanation]:
         written = apply_padded(self._generate, np.stack([np.asarray(each.view.image) for each in inputs]))
-        tokenizer, explanations = self._saved.vocabulary, []
-        for caption, attention in zip(read(written, tokenizer), written.attention, strict=True):
-            starts = tokenizer.word_starts(caption.ids)
+        explanations = []
+        for caption, attention in zip(read(written, self.tokenizer), written.attention, strict=True):
+            starts = self.tokenizer.word_starts(caption.ids)
             maps = attention[[position for _, position in starts]]
             explanations.append(Explanation(caption, [word for word, _ in starts], maps))
         return explanations
