@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import scipy.stats
 from jaxtyping import Float
-from matplotlib.figure import Figure
 
 from common.data import images
 from common.errors import UserError
@@ -90,15 +89,14 @@ def _training_log(run: Folder[Any]) -> list[dict[str, Any]]:
 
 def _loss_plot(runs: Mapping[str, Sequence[Folder[Any]]]) -> list[report.Plot]:
     logs = {name: rows for name, group in runs.items() if (rows := _training_log(group[0]))}
-    figure = Figure(figsize=(11, 4), layout="constrained")
-    for position, unit in enumerate(("seconds", "epoch"), 1):
-        axes = figure.add_subplot(1, 2, position, xlabel=unit, ylabel="training loss")
+    panels = []
+    for unit in ("seconds", "epoch") if logs else ():
+        axes = report.panel(xlabel=unit, ylabel="training loss")
         for name, rows in logs.items():
             axes.plot([row[unit] for row in rows], [row["loss"] for row in rows], label=name)
-    if not logs:
-        return []
-    axes.legend(frameon=False)
-    return [report.Plot("Loss against time", figure, "The first seed of each variant.")]
+        axes.legend(frameon=False)
+        panels.append(("", axes))
+    return [report.Plot("Loss against time", panels, "The first seed of each variant.")] if panels else []
 
 
 def _captions_side_by_side(runs: Mapping[str, Sequence[Folder[Any]]], split: str) -> report.Gallery:

@@ -7,7 +7,7 @@ from typing import Any
 
 from common.config import flatten
 from common.data.dataset import Dataset
-from common.runs import history, report
+from common.runs import glossary, history, report
 from common.runs.folder import RESULTS_FILE, Folder, Results
 from common.runs.report import Section, Table
 from common.system import devices
@@ -47,10 +47,14 @@ def publish(
 
 
 def about_data(data: Dataset) -> list[Table]:
-    counts = [[split, *item] for split, named in data.counts.items() for item in named.items()]
-    skipped = [[reason] for reason in data.skipped[:MOST_SKIPPED_SHOWN]]
+    counts = [
+        [glossary.term(name), count, split]
+        for split, named in data.counts.items()
+        for name, count in named.items()
+    ]
+    skipped = [[report.without_folders(reason)] for reason in data.skipped[:MOST_SKIPPED_SHOWN]]
     tables = [
-        Table("Found in the data", ["split", "what", "count"], counts),
+        Table("Found in the data", ["what", "count", "split"], counts),
         Table(f"Skipped in the data: {len(data.skipped):,}", ["reason"], skipped),
     ]
     return [table for table in tables if table.rows]

@@ -18,6 +18,13 @@ def bootstrap_interval(scores: Float[np.ndarray, " examples"]) -> tuple[float, f
     return float(low), float(high)
 
 
+def share_interval(share: float, count: int) -> tuple[float, float]:
+    """Wilson's 95% interval, which has a width even when every example is right."""
+    pull = 1.96**2 / count
+    centre, margin = share + pull / 2, (pull * share * (1 - share) + pull**2 / 4) ** 0.5
+    return max(centre - margin, 0) / (1 + pull), (centre + margin) / (1 + pull)
+
+
 def reliability(correct: Hits, confidences: Confidences) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The count, mean confidence and accuracy of each bin of confidence that is not empty."""
     bins = np.minimum(confidences * CALIBRATION_BINS, CALIBRATION_BINS - 1).astype(int)

@@ -5,10 +5,10 @@ from typing import Any
 
 import numpy as np
 from jaxtyping import Float
-from matplotlib.figure import Figure
+from matplotlib import colormaps
 from PIL import Image
 
-from common.runs.report import Gallery, Plot, Section, Table
+from common.runs.report import Gallery, Plot, Section, Table, panel
 from mnist.data.sources import Digits
 from mnist.scoring import metrics
 from mnist.scoring.evaluation import Evaluation
@@ -35,9 +35,9 @@ def _error_tables(split: str, tables: Mapping[str, Any], one_against_rest: bool)
         ),
         Table(
             f"Confusion matrix ({split})",
-            ["", *labels],
+            ["truth", *labels],
             [[label, *row] for label, row in zip(labels, tables["confusion"], strict=True)],
-            "Rows are the truth, and columns the prediction.",
+            "Each row counts the pictures of one true label, by the label that the model gave them.",
         ),
     ]
 
@@ -50,7 +50,11 @@ def _worst_mistakes(
     items = [
         (
             Image.fromarray(255 - digits.pictures[row].repeat(4, 0).repeat(4, 1)),
-            [f"{digits.labels[row]} read as {read[row]}", f"{confidence[row]:.1%}, #{row}"],
+            [
+                f"True {digits.labels[row]}, read as {read[row]}",
+                f"{confidence[row]:.1%} sure",
+                f"picture {row}",
+            ],
         )
         for row in wrong[np.argsort(-confidence[wrong])][:MISTAKES_SHOWN]
     ]
@@ -64,20 +68,20 @@ def path(selection: Mapping[str, Any]) -> list[Section]:
     values, accuracies = zip(
         *sorted(zip(selection["values"], selection["accuracies"], strict=True)), strict=True
     )
-    figure = Figure(figsize=(7, 3), layout="constrained")
-    axes = figure.add_subplot(xlabel=name, ylabel="validation accuracy")
+    axes = panel(xlabel=name, ylabel="validation accuracy")
     # This scale is logarithmic, yet has a place for lambda = 0.
     axes.set_xscale("symlog", linthresh=min((value for value in values if value > 0), default=1))
+    axes.locator_params(axis="x", numticks=5)
     axes.plot(values, accuracies, ".-")
     axes.axvline(chosen, color="C1", linestyle=":", label=f"chosen: {chosen:g}")
     axes.legend(frameon=False)
-    rows = [["validation accuracy", *accuracies]]
+    rows = [["validation accuracy", *(f"{accuracy:.2%}" for accuracy in accuracies)]]
     note = "Fitted without the validation pictures. The final model is refitted with them."
     if "objective" in selection:
         outcome = "converged" if selection["converged"] else "did NOT converge"
         note += f" It {outcome}, with the objective at {selection['objective']:,.1f}."
     return [
-        Plot(f"Accuracy against {name}", figure, note),
+        Plot(f"Accuracy against {name}", [("", axes)], note),
         Table(f"Accuracy at each {name}", [name, *(f"{value:g}" for value in values)], rows),
     ]
 
@@ -91,26 +95,18 @@ def layer_search(search: Mapping[str, Any]) -> Table:
     return Table("Cross-validation of the layers", header, rows, "Mean held-out accuracy over the folds.")
 
 
-def linear_weights(weights: Float[np.ndarray, "height width classes"], classes: Sequence[int]) -> Plot:
-    columns = min(len(classes), 10)
-    lines = -(-len(classes) // columns)
-    figure = Figure(figsize=(1.15 * columns, 1.4 * lines), layout="constrained")
+def linear_weights(weights: Float[np.ndarray, "height width classes"], classes: Sequence[int]) -> Gallery:
     limit = np.quantile(np.abs(weights), 0.97) or 1  # pixels that few pictures touch get huge weights
-    for column, label in enumerate(classes):
-        axes = figure.add_subplot(lines, columns, column + 1, title=str(label), xticks=[], yticks=[])
-        axes.imshow(weights[..., column], cmap="RdBu_r", vmin=-limit, vmax=limit)
-    return Plot(
-        "Weights",
-        figure,
-        f"Ink on red speaks for the digit, and on blue against; full colour is {limit:.2g}.",
-    )
+    colours = colormaps["RdBu_r"](0.5 + weights / (2 * limit), bytes=True).repeat(4, 0).repeat(4, 1)
+    items = [(colours[:, :, column], [f"for {label}"]) for column, label in enumerate(classes)]
+    note = f"Ink on red speaks for the label, and on blue against; full colour is {limit:.2g}."
+    return Gallery("Weights", items, note, 100)
 
 
 def comparison(accuracies: Mapping[str, Mapping[int, float]], split: str) -> list[Section]:
     """`accuracies` has each method's accuracy at each size of the training set."""
     sizes = list(next(iter(accuracies.values())))
-    figure = Figure(figsize=(7, 4), layout="constrained")
-    axes = figure.add_subplot(xlabel="training pictures", ylabel=f"{split} error (%)", xscale="log")
+    axes = panel((3.5, 4), xlabel="training pictures", ylabel=f"{split} error (%)", xscale="log")
     for name, by_size in accuracies.items():
         axes.plot(sizes, [100 * (1 - accuracy) for accuracy in by_size.values()], "o-", label=name)
     axes.set_yscale("symlog", linthresh=0.1, subs=(2, 5))  # logarithmic, with a place for no errors at all
@@ -118,7 +114,10 @@ def comparison(accuracies: Mapping[str, Mapping[int, float]], split: str) -> lis
     axes.yaxis.set_minor_formatter("{x:g}")
     axes.set_xticks(sizes, [f"{size:,}" for size in sizes])
     axes.grid(axis="y", which="both", alpha=0.3)
-    figure.legend(loc="outside right upper", frameon=False)
-    header = ["", *(f"{size:,} pictures" for size in sizes)]
+    axes.legend(loc="upper center", bbox_to_anchor=(0.4, -0.2), ncols=2, frameon=False)
+    header = ["method", *(f"trained on {size:,}" for size in sizes)]
     rows = [[name, *by_size.values()] for name, by_size in accuracies.items()]
-    return [Table(f"Accuracy ({split})", header, rows), Plot("Error against the training set's size", figure)]
+    return [
+        Table(f"Accuracy ({split})", header, rows),
+        Plot("Error against the training set's size", [("", axes)]),
+    ]

@@ -5,14 +5,12 @@ from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
-from einops import rearrange
 from flax import traverse_util
-from matplotlib.figure import Figure
 
 from common.data.dataset import Dataset
 from common.nn.compute import Variables
 from common.runs import uncertainty
-from common.runs.report import Gallery, Plot, Section, Table
+from common.runs.report import Gallery, Plot, Section, Table, panel, without_folders
 from svhn.data import boxes
 from svhn.data.photos import Photo, Photos
 from svhn.models.readers.base import Reader
@@ -62,9 +60,8 @@ def _spread(count: int, shown: int) -> list[int]:
 
 
 def _trust(evaluations: Mapping[str, Evaluation]) -> Plot:
-    figure = Figure(figsize=(9, 3.4), layout="constrained")
-    coverage = figure.add_subplot(121, xlabel="coverage: share of photos answered", ylabel="accuracy")
-    honesty = figure.add_subplot(122, xlabel="confidence", ylabel="accuracy")
+    coverage = panel(xlabel="share of photos answered", ylabel="accuracy")
+    honesty = panel(xlabel="confidence", ylabel="accuracy")
     coverage.axhline(0.98, color="grey", linestyle=":", label="98%")
     honesty.plot([0, 1], [0, 1], color="grey", linestyle=":")
     for name, each in evaluations.items():
@@ -72,7 +69,11 @@ def _trust(evaluations: Mapping[str, Evaluation]) -> Plot:
         counts, claimed, found = uncertainty.reliability(each.correct, each.confidences)
         honesty.scatter(claimed, found, s=8 * np.sqrt(counts), alpha=0.7)
     coverage.legend(frameon=False)
-    return Plot("Coverage and calibration", figure, "Confidence is calibrated on the validation split.")
+    panels = [
+        ("Answering only the surest photos raises the accuracy.", coverage),
+        ("An honest confidence lies on the line. A larger dot has more photos.", honesty),
+    ]
+    return Plot("Coverage and calibration", panels, "Confidence is calibrated on the validation split.")
 
 
 def _readings(title: str, evaluation: Evaluation, rows: list[int], reader: Reader) -> Gallery:
@@ -81,9 +82,13 @@ def _readings(title: str, evaluation: Evaluation, rows: list[int], reader: Reade
         photo, reading = evaluation.photos[row], evaluation.readings[row]
         picture = photo.crop() if reader.takes_crops else photo.decode()
         found = np.array([reading.box] if reading.box else [])
-        verdict = f"read {reading.number or 'nothing'} ({evaluation.confidences[row]:.2f})"
-        items.append((boxes.drawn(picture, found, _WIDTH), [f"{photo.number}, {verdict}", photo.name]))
-    return Gallery(title, items, width=130 if reader.takes_crops else 200)
+        lines = [
+            f"True {photo.number}, read as {reading.number or 'nothing'}",
+            f"{evaluation.confidences[row]:.0%} sure",
+            without_folders(photo.name),
+        ]
+        items.append((boxes.drawn(picture, found, _WIDTH), lines))
+    return Gallery(title, items, "" if items else "There are none.", 130 if reader.takes_crops else 170)
 
 
 def _sizes(groups: Mapping[str, Photos]) -> Table:
@@ -95,20 +100,22 @@ def _sizes(groups: Mapping[str, Photos]) -> Table:
         rows.append(
             [name, f"{len(photos):,}", *extremes, f"{mean:.2f}", f"{abs(square - mean**2) ** 0.5:.2f}"]
         )
-    return Table("Sizes and pixels", ["", "photos", "max height", "max width", "mean", "deviation"], rows)
+    header = ["group", "photos", "max height", "max width", "pixel mean", "pixel deviation"]
+    return Table("Sizes and pixels", header, rows, "Sizes are in pixels, whose values run from 0 to 255.")
 
 
 def _lengths(groups: Mapping[str, Photos]) -> Table:
     counts = {name: Counter(map(len, photos.column("number"))) for name, photos in groups.items()}
     lengths = range(1, max(map(max, counts.values())) + 1)
     rows = [[name, *(f"{count[length]:,}" for length in lengths)] for name, count in counts.items()]
-    return Table("Numbers by length", ["", *lengths], rows)
+    return Table("Numbers by length", ["group", *(f"{n} digit{'s' * (n > 1)}" for n in lengths)], rows)
 
 
 def _samples(photos: list[Photo]) -> Gallery:
     items = []
     for photo in photos:
-        items.append((boxes.drawn(photo.decode(), photo.digit_boxes, _WIDTH), [photo.number, photo.name]))
+        lines = [f"True {photo.number}", without_folders(photo.name)]
+        items.append((boxes.drawn(photo.decode(), photo.digit_boxes, _WIDTH), lines))
         items.append((photo.crop().resize((_WIDTH, _WIDTH // 2)), ["its crop"]))
     return Gallery("Training photos, with their boxes and crops", items, width=160)
 
@@ -117,36 +124,33 @@ def _network(weights: Mapping[str, Any]) -> Table:
     sizes: Counter[str] = Counter()
     for name, array in weights.items():
         sizes[name.rpartition("/")[0]] += array.size
+    shapes = {layer: np.shape(weights.get(f"{layer}/kernel")) for layer in sizes}
     rows = [
-        [layer, " x ".join(map(str, weights[f"{layer}/kernel"].shape)), f"{size:,}"]
-        for layer, size in sizes.items()
-        if f"{layer}/kernel" in weights
+        [layer, " x ".join(map(str, shapes[layer])) or None, f"{size:,}"] for layer, size in sizes.items()
     ]
     return Table(f"Network: {sizes.total():,} parameters", ["layer", "kernel", "parameters"], rows)
 
 
 def _histograms(weights: Mapping[str, Any]) -> Plot:
-    kernels = {name.removesuffix("/kernel"): w for name, w in weights.items() if name.endswith("/kernel")}
-    lines = -(-len(kernels) // 6)
-    figure = Figure(figsize=(12, 1.5 * lines))
-    figure.subplots_adjust(0.02, 0.25 / lines, 0.98, 1 - 0.2 / lines, 0.15, 0.75)
-    for position, (name, kernel) in enumerate(kernels.items(), 1):
-        axes = figure.add_subplot(lines, 6, position, yticks=[])
-        axes.stairs(*np.histogram(np.asarray(kernel), 40), fill=True)
-        axes.set_title(name.removesuffix("/Conv_0"), fontsize="small")
-        axes.tick_params(labelsize="x-small")
-    return Plot("Weights", figure, "TensorBoard shows how they moved during training.")
+    panels = []
+    for name in (name for name in weights if name.endswith("/kernel")):
+        axes = panel((1.7, 1.1), yticks=[])
+        axes.locator_params(axis="x", nbins=3)
+        axes.stairs(*np.histogram(np.asarray(weights[name]), 40), fill=True)
+        panels.append((name.removesuffix("/kernel").removesuffix("/Conv_0"), axes))
+    return Plot(
+        "Weights", panels, "A histogram for each kernel. TensorBoard shows how they moved in training."
+    )
 
 
-def _first_layer(reader: ReportReader, variables: Variables, photo: Photo) -> Plot:
-    crop = reader.prepare(photo.crop())
+def _first_layer(reader: ReportReader, variables: Variables, photo: Photo) -> Gallery:
+    crop = np.asarray(reader.prepare(photo.crop()))
     kernel = np.asarray(variables["params"]["conv1"]["kernel"])[:, :, 0]
     maps = np.tensordot(np.lib.stride_tricks.sliding_window_view(crop, kernel.shape[:2]), kernel, 2)
-    maps = (maps - maps.min(axis=(0, 1))) / (np.ptp(maps, axis=(0, 1)) + 1e-9)
-    sheet = rearrange(np.pad(maps, ((1, 1), (1, 1), (0, 0))), "y x (row column) -> (row y) (column x)", row=2)
-    figure = Figure(figsize=(10, 2.3), layout="constrained")
-    panels = {"input": crop, "its 16 channels, each scaled to its own range": sheet}
-    for axes, (title, pixels) in zip(figure.subplots(1, 2, width_ratios=[1, 4]), panels.items(), strict=True):
-        axes.imshow(pixels, cmap="gray")
-        axes.set(title=title, xticks=[], yticks=[])
-    return Plot("The first convolution's output", figure, "Before the ReLU and the pool.")
+    named = {"input": crop} | {f"channel {index}": maps[..., index] for index in range(maps.shape[-1])}
+    items = [
+        ((255 * (pixels - pixels.min()) / (np.ptp(pixels) + 1e-9)).astype(np.uint8), [name])
+        for name, pixels in named.items()
+    ]
+    note = "Before the ReLU and the pool, each scaled to its own range."
+    return Gallery("The first convolution's output", items, note, 80)

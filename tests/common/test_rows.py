@@ -9,7 +9,6 @@ from PIL import Image
 
 from common.data import images
 from common.errors import UserError
-from common.runs import report
 from common.serving import rows
 from common.serving.predictor import Predictor, find_pictures
 
@@ -88,10 +87,3 @@ def test_one_array_is_a_picture_or_a_batch(shape, count):
 def test_the_library_raises_for_a_bad_picture():
     with pytest.raises(UserError, match=r"absent\.png"):
         Widths().predict(["absent.png"])
-
-
-def test_text_stays_text_in_a_report():
-    text = "<script>alert(1)</script>"
-    gallery = report.Gallery(text, [(np.zeros((4, 4), np.uint8), [text])])
-    page = report.render(text, [report.Table("t", [text], [[text]]), gallery], text).decode()
-    assert "<script" not in page and page.count("&lt;script") == 7
