@@ -1,10 +1,12 @@
 """Downloads that state their size, resume and are verified."""
 
 import hashlib
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
+from typing import Any
 
 from common.errors import UserError
 from common.system import cache
@@ -12,6 +14,9 @@ from common.system.progress import bar, byte_size, log
 
 CONNECT_SECONDS = 3
 READ_SECONDS = 30
+RETRIES = 6  # in a row that bring nothing new
+BACKOFF_SECONDS = 0.5  # doubles with each
+GZIP_RATIO = 2  # a tar of pictures hardly shrinks, but its annotations do: SVHN's take 7 kB a photo
 
 
 @dataclass(frozen=True)
@@ -25,6 +30,11 @@ class Remote:
         return self.url.rsplit("/", 1)[-1]
 
     @property
+    def working_size(self) -> int:
+        """The disk that preparing it takes: the prepared copy, and a gzipped tar's decompressed one."""
+        return self.size * (1 + GZIP_RATIO * self.name.endswith((".tar.gz", ".tgz")))
+
+    @property
     def path(self) -> Path:
         return cache.root() / "downloads" / cache.digest(self.url, self.checksum) / self.name
 
@@ -34,10 +44,10 @@ def fetch(remotes: Sequence[Remote]) -> list[Path]:
     missing = [remote for remote in remotes if not remote.path.exists()]
     if missing:
         transfer = sum(remote.size - _received(remote) for remote in missing)
-        disk = transfer + sum(remote.size for remote in remotes)  # the prepared data set is a second copy
+        disk = transfer + sum(remote.working_size for remote in remotes)
         names = ", ".join(remote.name for remote in missing)
         log.info(
-            "Downloading %s: %s, needing about %s of disk in %s once prepared",
+            "Downloading %s: %s, needing about %s of disk in %s to prepare",
             names,
             byte_size(transfer),
             byte_size(disk),
@@ -70,26 +80,51 @@ def _received(remote: Remote) -> int:
     return _partial(remote).stat().st_size if _partial(remote).exists() else 0
 
 
-def _download(remote: Remote) -> None:
+def _transfer(remote: Remote) -> None:
+    """Asks once for all that is lacking."""
     import requests
 
-    partial = _partial(remote)
     headers = {"Range": f"bytes={_received(remote)}-", "Accept-Encoding": "identity"}
     with requests.get(
         remote.url, headers=headers, stream=True, timeout=(CONNECT_SECONDS, READ_SECONDS)
     ) as response:
-        already_whole = response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE
-        if not already_whole:
-            response.raise_for_status()
-            resumed = response.status_code == HTTPStatus.PARTIAL_CONTENT
-            with (
-                partial.open("ab" if resumed else "wb") as file,
-                bar(
-                    None, remote.name, total=remote.size, initial=file.tell(), unit="B", unit_scale=True
-                ) as progress,
-            ):
-                for chunk in response.iter_content(1 << 16):
-                    progress.update(file.write(chunk))
+        if response.status_code == HTTPStatus.REQUESTED_RANGE_NOT_SATISFIABLE:  # it is whole already
+            return
+        response.raise_for_status()
+        resumed = response.status_code == HTTPStatus.PARTIAL_CONTENT
+        with (
+            _partial(remote).open("ab" if resumed else "wb") as file,
+            bar(
+                None, remote.name, total=remote.size, initial=file.tell(), unit="B", unit_scale=True
+            ) as shown,
+        ):
+            for chunk in response.iter_content(1 << 16):
+                shown.update(file.write(chunk))
+
+
+def _may_pass(error: Any, has_begun: bool) -> bool:
+    from urllib3.exceptions import MaxRetryError
+
+    if error.response is not None:
+        return error.response.status_code in (408, 429, 500, 502, 503, 504)
+    return has_begun or not isinstance(error.args[0], MaxRetryError)  # whoever is offline hears so at once
+
+
+def _download(remote: Remote) -> None:
+    import requests
+
+    partial, furthest, failures = _partial(remote), _received(remote), 0
+    while True:
+        try:
+            _transfer(remote)
+            break
+        except requests.RequestException as error:
+            failures = 1 if _received(remote) > furthest else failures + 1
+            furthest = max(furthest, _received(remote))
+            if failures > RETRIES or not _may_pass(error, furthest > 0):
+                raise
+        log.info("The download of %s broke off at %s. Trying again.", remote.name, byte_size(furthest))
+        time.sleep(BACKOFF_SECONDS * 2**failures)
     if remote.checksum:
         algorithm, expected = remote.checksum.split(":")
         with partial.open("rb") as content:

@@ -5,6 +5,7 @@ import socket
 
 import pytest
 
+from common.data import download
 from common.data.download import Remote, fetch
 from common.errors import UserError
 
@@ -13,7 +14,8 @@ pytestmark = pytest.mark.usefixtures("empty_cache")
 
 
 @pytest.fixture
-def remote(server):
+def remote(server, monkeypatch):
+    monkeypatch.setattr(download, "BACKOFF_SECONDS", 0)
     server.files["a.zip"] = CONTENT
     return Remote(f"{server.url}/a.zip", len(CONTENT), f"sha256:{hashlib.sha256(CONTENT).hexdigest()}")
 
@@ -35,6 +37,27 @@ def test_an_interrupted_download_is_finished(server, remote, ranges):
     server.cut_after = None
     assert fetch([remote])[0].read_bytes() == CONTENT
     assert (server.requests[1][1] > 100_000) == ranges
+
+
+def test_resets_and_busy_answers_are_retried_as_long_as_bytes_keep_coming(server, remote):
+    server.faults = [0, 503, 429, *[0, 0, 0, 70_000] * 4]
+    assert fetch([remote])[0].read_bytes() == CONTENT
+    assert not server.faults and server.requests[-1][1] > 200_000
+
+
+@pytest.mark.parametrize(("status", "requests"), [(404, 1), (503, 1 + download.RETRIES)])
+def test_a_lasting_fault_ends_the_attempts(server, remote, status, requests):
+    server.faults = [status] * 20
+    with pytest.raises(UserError, match=f"HTTP {status}"):
+        fetch([remote])
+    assert len(server.requests) == requests
+
+
+def test_the_announced_disk_includes_a_decompressed_tar(server, caplog):
+    caplog.set_level(logging.INFO, "optotype")
+    server.files["a.tar.gz"] = CONTENT
+    fetch([Remote(f"{server.url}/a.tar.gz", len(CONTENT))])
+    assert "1.20MB of disk" in caplog.text
 
 
 def test_a_download_killed_while_being_verified_is_not_repeated(server, remote):
