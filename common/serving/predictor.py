@@ -11,7 +11,7 @@ import numpy as np
 from PIL import Image
 
 from common.data.files import walk
-from common.data.images import SUFFIXES, Source
+from common.data.images import SUFFIXES, Source, has_more_frames
 from common.errors import UserError
 from common.system.parallel import attempt_each, chunks, thread_map
 from common.system.progress import log, some_of
@@ -20,6 +20,8 @@ if TYPE_CHECKING:
     from common.config.shared import Settings
     from common.nn.compute import Variables
     from common.runs.folder import Folder
+
+FIRST_FRAME_ONLY = "Only the first of its frames or pages was read."
 
 Row = dict[str, Any]
 Prepared = TypeVar("Prepared")
@@ -76,14 +78,17 @@ class Predictor(ABC, Generic[Prepared]):
 
     def stream(self, images: Source | Iterable[Source]) -> Iterator[Row | UserError]:
         """Rows as they are ready, in order, with an error in place of each picture that cannot be read."""
-        prepared = attempt_each(self.prepare, _as_many(images), ahead=self.batch_size)
+        prepared = attempt_each(self._prepare_with_note, _as_many(images), ahead=self.batch_size)
         for outcomes in thread_map(self._outcomes, chunks(prepared, self.batch_size), self.batches_ahead):
             yield from outcomes
 
-    def _outcomes(self, batch: Sequence[Prepared | UserError]) -> list[Row | UserError]:
-        readable = [item for item in batch if not isinstance(item, UserError)]
+    def _prepare_with_note(self, image: Source) -> tuple[Prepared, Row]:
+        return self.prepare(image), {"note": FIRST_FRAME_ONLY} if has_more_frames(image) else {}
+
+    def _outcomes(self, batch: Sequence[tuple[Prepared, Row] | UserError]) -> list[Row | UserError]:
+        readable = [item[0] for item in batch if not isinstance(item, UserError)]
         rows = iter(self.predict_prepared(readable) if readable else [])
-        return [item if isinstance(item, UserError) else next(rows) for item in batch]
+        return [item if isinstance(item, UserError) else next(rows) | item[1] for item in batch]
 
 
 def find_pictures(paths: Sequence[Path], suffixes: frozenset[str] = SUFFIXES) -> list[Path]:

@@ -24,7 +24,7 @@ def write_jsonl(rows: Iterable[Row], _: Predictor[Any], file: TextIO) -> None:
 
 
 def write_csv(rows: Iterable[Row], predictor: Predictor[Any], file: TextIO) -> None:
-    columns = ["file", *predictor.columns, "error", *predictor.later_columns]
+    columns = ["file", *predictor.columns, "error", *predictor.later_columns, "note"]
     table = csv.DictWriter(file, columns, extrasaction="ignore")
     table.writeheader()
     for row in rows:

@@ -5,6 +5,7 @@ import shutil
 from contextlib import ExitStack
 
 import numpy as np
+import pillow_heif
 import pytest
 from PIL import Image
 from playwright.sync_api import expect
@@ -16,7 +17,6 @@ from captioning.data import feature_cache, scenes, sources
 from captioning.data.feature_cache import CachedView
 from captioning.models import saved
 from captioning.score import score_files
-from common.data import images
 from common.errors import UserError
 from common.runs import history
 from common.runs.folder import Folder
@@ -217,8 +217,7 @@ def test_help_needs_no_jax_and_a_wrong_flag_gets_one_line(command, tmp_path, mod
 
 
 def test_the_app_captions_an_upload_and_shows_each_words_attention(command, demo_run, tmp_path):
-    images.load(np.zeros((1, 1), np.uint8))  # registers HEIF
-    scenes.draw(scenes.scene("new", 3)).save(tmp_path / "phone.heic", quality=95)
+    pillow_heif.from_pillow(scenes.draw(scenes.scene("new", 3))).save(tmp_path / "phone.heic", quality=95)
     (row,) = captioning.load(demo_run).predict(tmp_path / "phone.heic")
     with open_app(command, "captioning", demo_run) as page:
         page.locator("input[type=file]").first.set_input_files(tmp_path / "phone.heic")

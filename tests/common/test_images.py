@@ -3,12 +3,14 @@ import struct
 import zlib
 
 import numpy as np
+import pillow_heif
 import pytest
-from PIL import Image, ImageOps
+from PIL import Image, ImageCms, ImageOps
 
 from common.data import images
 from common.errors import UserError
 
+pillow_heif.register_heif_opener()  # for writing
 COLOURS = np.array(
     [[(200, 30, 30), (30, 200, 30), (30, 30, 200)], [(0, 0, 0), (255, 255, 255), (90, 90, 90)]]
 )
@@ -37,7 +39,6 @@ def cleared_white():
     ],
 )
 def test_other_forms_give_the_clean_picture(tmp_path, image, image_format, tolerance):
-    images.load(CLEAN)  # registers HEIF
     image.save(tmp_path / "misnamed.JPG", image_format, quality=95)
     assert difference(images.load(tmp_path / "misnamed.JPG"), CLEAN) <= tolerance
 
@@ -50,7 +51,6 @@ def test_16_bit_grey(image_format):
 
 @pytest.mark.parametrize("image_format", ["JPEG", "PNG", "TIFF", "WEBP", "HEIF"])
 def test_rotation_is_applied(image_format):
-    images.load(CLEAN)
     exif = Image.Exif()
     exif[0x0112] = 6
     turned = CLEAN.transpose(Image.Transpose.ROTATE_90)
@@ -94,14 +94,70 @@ def test_too_many_pixels_are_refused_from_the_header(side):
     ("source", "message"),
     [
         (b"", "empty"),
-        (images.encode(CLEAN, "JPEG")[:-20], "truncated"),
+        (images.encode(CLEAN, "JPEG")[:-20], "damaged .*truncated"),
+        (
+            images.encode(CLEAN, "JPEG").replace(b"\xff\xc0\0\x11\x08", b"\xff\xc1\0\x11\x0c"),
+            "unsupported.*12",
+        ),
+        (images.encode(CLEAN, "TGA"), "unsupported"),
         ("absent.jpg", "absent.jpg cannot be read: No such file"),
         (np.zeros((8, 8, 3)), "uint8"),
         (np.zeros((3, 8, 8), np.uint8), "shape"),
         (7, "not int"),
     ],
-    ids=range(6),
+    ids=range(8),
 )
 def test_bad_input_is_explained(source, message):
     with pytest.raises(UserError, match=message):
         images.load(source)
+
+
+def swapped_primaries():
+    """A profile whose red is sRGB's blue, and the other way round."""
+    profile = ImageCms.ImageCmsProfile(ImageCms.createProfile("sRGB")).tobytes()
+    return profile.replace(b"rXYZ", b"?XYZ").replace(b"bXYZ", b"rXYZ").replace(b"?XYZ", b"bXYZ")
+
+
+@pytest.mark.parametrize("image_format", ["JPEG", "PNG", "TIFF", "WEBP", "AVIF", "HEIF"])
+def test_a_colour_profile_is_applied_once(image_format):
+    stored = Image.merge("RGB", CLEAN.split()[::-1])
+    options = {} if image_format == "TIFF" else {"quality": 95}
+    picture = images.load(images.encode(stored, image_format, icc_profile=swapped_primaries(), **options))
+    assert difference(picture, CLEAN) < 3
+    assert difference(images.load(images.encode(picture.image)), picture.image) == 0
+
+
+def test_a_broken_profile_is_ignored():
+    assert difference(images.load(images.encode(CLEAN, icc_profile=b"broken")), CLEAN) == 0
+
+
+def test_a_loaded_picture_is_not_turned_again():
+    exif = Image.Exif()
+    exif[0x0112] = 6
+    once = images.load(images.encode(CLEAN, exif=exif.tobytes())).image
+    assert images.load(once).image.size == once.size == CLEAN.size[::-1]
+
+
+def test_an_avif_is_cropped():
+    # Pillow writes no crop, so a profile of the same length makes room for one.
+    encoded = images.encode(CLEAN, "AVIF", quality=95, icc_profile=bytes(28))
+    crop = b"clap" + struct.pack(">4IiIiI", 64, 1, 32, 1, 16, 1, -16, 1)
+    encoded = bytearray(encoded.replace(b"colrprof" + bytes(28), crop))
+    links, number = encoded.index(b"ipma") + 15, 4
+    encoded[encoded.index(number, links)] |= 0x80  # a crop must be marked as essential
+    picture = images.load(bytes(encoded))
+    assert picture.full_size == (64, 32) and difference(picture, CLEAN.crop((32, 0, 96, 32))) < 3
+
+
+@pytest.mark.parametrize("image_format", ["JPEG", "PNG", "TIFF", "HEIF", "AVIF", "BMP"])
+def test_pillows_own_pixel_limit_is_neither_met_nor_changed(monkeypatch, image_format):
+    encoded = images.encode(CLEAN, image_format)
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    assert images.load(encoded).full_size == CLEAN.size and Image.MAX_IMAGE_PIXELS == 100
+
+
+@pytest.mark.parametrize("image_format", ["GIF", "PNG", "TIFF", "WEBP", "AVIF", "MPO"])
+def test_further_frames_are_noticed(image_format):
+    several = images.encode(CLEAN, image_format, save_all=True, append_images=[ImageOps.flip(CLEAN)])
+    assert images.has_more_frames(several) == (image_format != "MPO")
+    assert not images.has_more_frames(images.encode(CLEAN, image_format))

@@ -87,3 +87,10 @@ def test_one_array_is_a_picture_or_a_batch(shape, count):
 def test_the_library_raises_for_a_bad_picture():
     with pytest.raises(UserError, match=r"absent\.png"):
         Widths().predict(["absent.png"])
+
+
+def test_a_row_says_when_only_the_first_frame_was_read(tmp_path):
+    first, second = (Image.new("L", (5, 3), level) for level in (0, 255))
+    first.save(tmp_path / "a.gif", save_all=True, append_images=[second])
+    animated, still = Widths().predict([tmp_path / "a.gif", first])
+    assert "first of its frames" in animated["note"] and still == {"width": 5}
