@@ -15,6 +15,12 @@ def score_files(references_path: Path, results_path: Path) -> dict[str, float | 
     """Scores the images that have a result, and only those, as coco-caption does."""
     images = coco_json.read_annotations(references_path.read_bytes(), str(references_path))
     results = coco_json.read_results(results_path.read_bytes(), str(results_path))
+    if flagged := sum(len(image.flagged) for image in images):
+        unjudged = {str(image.id) for image in images if image.flagged and not image.captions}
+        results = [result for result in results if str(result.id) not in unjudged]
+        logger.warning(
+            "Left out %d flagged captions, and %d images that have no other.", flagged, len(unjudged)
+        )
     if not results:
         raise UserError(f"{results_path} holds no results. Give a caption for at least one image.")
     references = {str(image.id): image.captions for image in images if image.captions}

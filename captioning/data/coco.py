@@ -93,4 +93,4 @@ def _without_tokens(entry: dict[str, object]) -> dict[str, object]:
 
 def _photo(files: Files, split: str, image: AnnotatedImage) -> Photo:
     name = image.file_name or f"The file of image {image.id}"
-    return Photo(split, str(image.id), name, image.captions, files.reader(name))
+    return Photo(split, str(image.id), name, image.captions, files.reader(name), len(image.flagged))

@@ -7,6 +7,8 @@ from common.errors import UserError
 
 ImageId = int | str
 
+FLAGS = ("is_rejected", "is_precanned")  # as in VizWiz
+
 _ANNOTATIONS_FORMAT = '{"annotations": [{"image_id": 1, "caption": "..."}, ...]}'
 _RESULTS_FORMAT = '[{"image_id": 1, "caption": "..."}, ...]'
 
@@ -15,6 +17,7 @@ class AnnotatedImage(NamedTuple):
     id: ImageId  # as the file has it; compare ids by `str(id)`, since 42 and "42" are the same image
     file_name: str | None
     captions: list[str]
+    flagged: tuple[str, ...] = ()  # captions that the file itself marks as spam or as a stock phrase
 
 
 class Result(NamedTuple):
@@ -45,10 +48,18 @@ def read_annotations(content: bytes, name: str) -> list[AnnotatedImage]:
     for number, entry in enumerate(document["annotations"], 1):
         where = f"{name}: annotation {number}"
         image_id = _image_id(entry, "image_id", where)
-        if str(image_id) not in images:
-            images[str(image_id)] = AnnotatedImage(image_id, None, [])
-        images[str(image_id)].captions.append(_text(entry, "caption", where))
+        image = images.setdefault(str(image_id), AnnotatedImage(image_id, None, []))
+        caption = _text(entry, "caption", where)
+        if any(is_set(entry[flag]) for flag in FLAGS if flag in entry):
+            images[str(image_id)] = image._replace(flagged=(*image.flagged, caption))
+        else:
+            image.captions.append(caption)
     return list(images.values())
+
+
+def is_set(flag: Any) -> bool:
+    """Also as a spreadsheet or a data frame writes it."""
+    return str(flag).lower() in ("true", "1", "1.0", "yes")
 
 
 def read_results(content: bytes, name: str) -> list[Result]:

@@ -1,14 +1,23 @@
 """People's own captioned photos: a table, or a file in COCO's or Karpathy's JSON format."""
 
+import json
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from captioning.data import coco, coco_json, flickr8k
 from captioning.data.photos import Photo
-from common.data.dataset import Note, OwnData
+from common.data.dataset import Note
 from common.data.files import Files
 from common.data.own import pictures
 from common.data.own.listing import Kind
+from common.data.own.locating import shown
 from common.data.own.tables import Column, Row
+
+
+class _Label(NamedTuple):
+    id: str
+    captions: list[str]
+    flagged: int
 
 
 def read(files: Files, default_split: str) -> tuple[list[Photo], list[Note]]:
@@ -17,39 +26,47 @@ def read(files: Files, default_split: str) -> tuple[list[Photo], list[Note]]:
         {
             "caption": Column(
                 (r"(caption|sentence)s?\d*", "text|raw", "description|comment"), True, is_text=True
-            )
+            ),
+            **{flag: Column((flag.replace("_", ""),)) for flag in coco_json.FLAGS},
         },
         f"captions: it needs a table of image and caption, {coco.TRAIN_CAPTIONS} or {flickr8k.CAPTIONS}",
         read_document=_read_document,
     )
-    found, notes = pictures.read(files, kind, _id_and_captions, default_split)
-    ids = [picture.label[0] for picture in found]
+    found, notes = pictures.read(files, kind, _label, default_split)
+    ids = [picture.label.id for picture in found]
     ids = ids if "" not in ids and len(set(ids)) == len(ids) else [picture.name for picture in found]
-    photos = [Photo(p.split, id_, p.name, p.label[1], p.read) for p, id_ in zip(found, ids, strict=True)]
-    return photos, [OwnData(), *notes]
+    return [
+        Photo(p.split, id_, shown(p.name), p.label.captions, p.read, p.label.flagged, is_checked=True)
+        for p, id_ in zip(found, ids, strict=True)
+    ], notes
 
 
-def _id_and_captions(rows: Sequence[Row]) -> tuple[str, list[str]]:
-    return rows[0].text("id"), [caption for row in rows for caption in row.cells["caption"]]
+def _label(rows: Sequence[Row]) -> _Label:
+    sound = [row for row in rows if not any(coco_json.is_set(row.text(flag)) for flag in coco_json.FLAGS)]
+    captions = [caption for row in sound for caption in row.cells["caption"]]
+    return _Label(
+        rows[0].text("id"), captions, sum(len(row.cells["caption"]) for row in rows) - len(captions)
+    )
 
 
 def _read_document(content: bytes, name: str) -> list[Row] | None:
     """None for other JSON, which may still be a table."""
-    if b'"images"' in content and b'"sentences"' in content:
+    text = content.decode(json.detect_encoding(content), errors="replace")
+    if '"images"' in text and '"sentences"' in text:
         listed = coco.read_karpathy(content, name)
-    elif b'"annotations"' in content and b'"caption"' in content:
+    elif '"annotations"' in text and '"caption"' in text:
         listed = [("", image) for image in coco_json.read_annotations(content, name)]
     else:
         return None
     rows = []
     for split, image in listed:
-        cells = {
-            "image": [image.file_name or ""],
-            "id": [str(image.id)],
-            "split": [split],
-            "caption": image.captions,
-        }
-        rows.append(
+        about = {"image": [image.file_name or ""], "id": [str(image.id)], "split": [split]}
+        sound = [{**about, "caption": image.captions}] if image.captions or not image.flagged else []
+        flagged = [
+            {**about, "caption": [text], coco_json.FLAGS[0]: ["true"]} for text in image.flagged if text
+        ]
+        rows += [
             Row(f"{name}, image {image.id}", {key: texts for key, texts in cells.items() if any(texts)})
-        )
+            for cells in sound + flagged
+        ]
     return rows

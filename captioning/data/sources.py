@@ -8,7 +8,7 @@ from captioning.data import coco, flickr8k, own, photos, scenes
 from captioning.data.photos import Photo
 from common.data import dataset, images
 from common.data.files import Files
-from common.data.own.listing import is_table
+from common.data.own.locating import is_table
 from common.errors import UserError
 
 SPLITS = ("train", "validation", "test")

@@ -194,6 +194,10 @@ def prepare(name: str, key: Any, fields: Mapping[str, Field], read: Callable[[],
     log.info("Data: %s", ", ".join(f"{len(split):,} {split.name}" for split in splits.values()))
     if skipped := summary["skipped"]:
         log.warning("Skipped %d (all are in %s): %s", len(skipped), summary_path, some_of(skipped))
+    for split, counts in summary["counts"].items():
+        log.warning(
+            "In %s: %s", split, ", ".join(f"{n:,} {what.replace('_', ' ')}" for what, n in counts.items())
+        )
     return Dataset(splits, skipped, summary["counts"], summary["is_own"])
 
 
@@ -226,7 +230,7 @@ def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable
         records, size = defaultdict(list), SPARE_BYTES
         for item in chunk:
             if isinstance(item, Skipped):
-                skipped.append(item.reason)
+                skipped.append(_encodable(item.reason))
             elif isinstance(item, Watched):
                 watched[signature_of(item.paths)] = item.paths
             elif isinstance(item, Counted):
@@ -236,11 +240,12 @@ def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable
             else:
                 if item.split not in hashes:
                     writer.initialize_splits([item.split])
+                record = {f: _encodable(v) if fields[f] == "text" else v for f, v in item.record.items()}
                 for field, kind in fields.items():
-                    content = _content(item.record[field], kind)
+                    content = _content(record[field], kind)
                     hashes[item.split].update(len(content).to_bytes(8) + content)
                     size += len(content)
-                records[item.split].append(item.record)
+                records[item.split].append(record)
         cache.require_space(size, "Going on with preparing the data")
         writer.add_examples(records)
     if not hashes:
@@ -251,6 +256,11 @@ def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable
         for split, content_hash in hashes.items()
     }
     return {"splits": splits, "skipped": skipped, "watched": watched, "counts": counts, "is_own": is_own}
+
+
+def _encodable(text: str) -> str:
+    """A file's name need not be valid UTF-8."""
+    return text.encode(errors="backslashreplace").decode()
 
 
 def _is_small(field: Field) -> bool:

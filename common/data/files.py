@@ -1,33 +1,21 @@
-"""A data source's files by name, whether they lie in a folder, in archives or on a server.
+"""A data source's files by name, whether they lie in a folder, in archives or on a server."""
 
-Archives are read in place and never unpacked, so no member's name can decide where anything is written.
-"""
-
-import gzip
 import os
-import shutil
-import tarfile
-import tempfile
 import threading
-import zipfile
-import zlib
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager, suppress
+from contextlib import ExitStack, contextmanager
 from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
-from typing import BinaryIO, Self
+from typing import Self
 
-from common.data import download
+from common.data import archives, download
+from common.data.archives import File, Reader
 from common.errors import UserError
 from common.system import cache
 from common.system.progress import log
 
-ARCHIVE_SUFFIXES = (".zip", ".tar", ".tar.gz", ".tgz")
-
 RUN_LOCK = ".run.lock"  # every run folder has one
-
-Reader = Callable[[], bytes]
 
 
 def is_hidden(name: str) -> bool:
@@ -38,17 +26,28 @@ def is_hidden(name: str) -> bool:
 def walk(
     folder: Path, skip: Callable[[Path], bool] = lambda _: False, _ancestors: frozenset[Path] = frozenset()
 ) -> Iterator[Path]:
-    """The visible files below `folder`, in a fixed order. Links are followed, but not round a loop."""
+    """The visible files below `folder`, in a fixed order. Links are followed, but not back up the tree."""
     real = folder.resolve()
-    if real in _ancestors:
+    if any(ancestor.is_relative_to(real) for ancestor in _ancestors):
         return
-    for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
-        if is_hidden(entry.name):
-            continue
-        if entry.is_dir() and not skip(folder / entry.name):
-            yield from walk(folder / entry.name, skip, _ancestors | {real})
-        elif entry.is_file():
-            yield folder / entry.name
+    entries = []
+    with _leaving_out(folder):
+        entries = sorted(os.scandir(folder), key=lambda entry: entry.name)
+    for entry in entries:
+        if not is_hidden(entry.name):
+            with _leaving_out(path := folder / entry.name):
+                if entry.is_dir() and not skip(path):
+                    yield from walk(path, skip, _ancestors | {real})
+                elif entry.is_file():
+                    yield path
+
+
+@contextmanager
+def _leaving_out(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except OSError as error:
+        log.warning("Left out %s: %s", path, error.strerror)
 
 
 def is_our_output(folder: Path) -> bool:
@@ -79,7 +78,7 @@ class Files:
         self.signature = signature  # changes whenever a file does
         self.root = root  # of a local source
         self._locate = locate
-        self._unopened: list[Path] = []
+        self._indexes: dict[tuple[bool, int], dict[tuple[str, ...], list[File]]] = {}
         self._open_archives = ExitStack()
         self._indexing = threading.Lock()
 
@@ -99,11 +98,7 @@ class Files:
 
     @property
     def is_archive(self) -> bool:
-        return (
-            self.root is not None
-            and self.root.is_file()
-            and self.root.name.lower().endswith(ARCHIVE_SUFFIXES)
-        )
+        return self.root is not None and self.root.is_file() and archives.is_archive(self.root)
 
     def __enter__(self) -> Self:
         return self
@@ -115,93 +110,79 @@ class Files:
         return bool(self._matches(name))
 
     def read(self, name: str) -> bytes:
-        """The file whose path ends in `name`, such as `1.png` or `train/1.png`."""
+        """The file whose path is `name` or ends in it, such as `1.png` or `train/1.png`."""
         return self.reader(name)()
 
     def reader(self, name: str) -> Reader:
         """Looks now and reads later: a damaged archive is an error now, and one bad file only then."""
         return partial(self._read, name, self._matches(name))
 
-    def _read(self, name: str, matches: list[tuple[str, Reader]]) -> bytes:
+    def paths(self) -> list[PurePosixPath]:
+        """Every file. A member of an archive has the path that it would have if unpacked beside it."""
+        with self._indexing:
+            return sorted({file.path for file in self._on_disk + self._archived}, key=lambda path: path.parts)
+
+    def shown(self, path: str | PurePosixPath) -> str:
+        """For messages, which reach the report: without the folders above the source."""
+        path = PurePosixPath(path)
+        folder = self.root and (self.root if self.root.is_dir() else self.root.parent)
+        if folder and path.is_relative_to(folder):
+            return str(path.relative_to(folder))
+        return path.name if path.is_absolute() else str(path)
+
+    def _read(self, name: str, matches: list[File]) -> bytes:
         if not matches:
-            raise UserError(f"{name} is missing from {self.label}.")
-        with _reading(name):
-            contents = {read() for _, read in matches}
+            raise UserError(f"{self.shown(name)} is missing from the source.")
+        with archives.reading(self.shown(name)):
+            contents = {file.read() for file in matches}
         if len(contents) > 1:
+            first, second = (self.shown(file.path) for file in matches[:2])
             raise UserError(
-                f"{self.label} has different files called {name} ({matches[0][0]}, {matches[1][0]}). "
+                f"The source has different files called {self.shown(name)} ({first}, {second}). "
                 "Point at a folder that holds only one."
             )
         return contents.pop()
 
-    def paths(self) -> list[PurePosixPath]:
-        """Every file. A member of an archive has the path that it would have if unpacked beside it."""
-        with self._indexing:
-            index = self._index
-            while self._unopened:
-                self._open_next_archive()
-        return sorted({PurePosixPath(path) for entries in index.values() for path, _ in entries})
+    def _matches(self, name: str) -> list[File]:
+        """Those on disk, or else those in archives."""
+        ending = PurePosixPath(name).parts
+        with self._indexing:  # or a thread would miss a file in an archive that another is still opening
+            for is_archived in (False, True):
+                if (key := (is_archived, len(ending))) not in self._indexes:
+                    index = defaultdict(list)
+                    for file in self._archived if is_archived else self._on_disk:
+                        index[file.path.parts[-len(ending) :]].append(file)
+                    self._indexes[key] = index
+                if matches := self._indexes[key].get(ending):
+                    return matches
+        return []
 
     @cached_property
-    def _index(self) -> dict[str, list[tuple[str, Reader]]]:
-        index = defaultdict(list)
-        for path in self._locate():
-            if path.name.lower().endswith(ARCHIVE_SUFFIXES):
-                self._unopened.append(path)
-            else:
-                index[path.name].append((path.as_posix(), path.read_bytes))
-        return index
+    def _located(self) -> Sequence[Path]:
+        return self._locate()
 
-    def _matches(self, name: str) -> list[tuple[str, Reader]]:
-        ending = "/" + name.lstrip("/")
-        with self._indexing:  # or a thread would miss a file in an archive that another is still opening
-            while True:
-                entries = self._index.get(ending.rsplit("/", 1)[1], [])
-                matches = [(path, read) for path, read in entries if path.endswith(ending)]
-                if matches or not self._unopened:
-                    return matches
-                self._open_next_archive()
+    @cached_property
+    def _on_disk(self) -> list[File]:
+        loose = (path for path in self._located if not archives.is_archive(path))
+        return [File(PurePosixPath(path), path.stat().st_size, path.read_bytes) for path in loose]
 
-    def _open_next_archive(self) -> None:
-        archive = self._unopened.pop(0)
-        members = _zip_members if archive.suffix.lower() == ".zip" else _tar_members
-        with _reading(str(archive)):
-            for name, read in members(archive, self._open_archives):
-                member = PurePosixPath(name.replace("\\", "/").lstrip("/"))
-                if not any(map(is_hidden, member.parts)):
-                    self._index[member.name].append((f"{archive.parent.as_posix()}/{member}", read))
-
-
-@contextmanager
-def _reading(name: str) -> Iterator[None]:
-    try:
-        yield
-    except (zipfile.BadZipFile, tarfile.TarError, gzip.BadGzipFile, zlib.error, EOFError) as error:
-        cause = str(error).partition("\n")[0]
-        raise UserError(f"{name} is damaged or incomplete ({cause}). Copy or download it again.") from error
-    except RuntimeError as error:  # a password, or a compression method that Python lacks
-        raise UserError(f"{name} cannot be read from its archive ({error}). Unpack it first.") from error
-
-
-def _zip_members(path: Path, stack: ExitStack) -> Iterator[tuple[str, Reader]]:
-    archive = stack.enter_context(zipfile.ZipFile(path))
-    for member in archive.infolist():
-        if not member.is_dir():
-            name = member.filename
-            with suppress(UnicodeError):  # macOS writes UTF-8 names without saying so
-                name = name.encode("cp437").decode()
-            yield name, partial(archive.read, member)
-
-
-def _tar_members(path: Path, stack: ExitStack) -> Iterator[tuple[str, Reader]]:
-    file: BinaryIO = stack.enter_context(path.open("rb"))
-    if path.suffix.lower() != ".tar":
-        # Gzip cannot seek, so it is decompressed once into a file that has no name.
-        log.info("Decompressing %s", path)
-        cache.require_space(path.stat().st_size, f"Reading {path.name}")
-        compressed, file = file, stack.enter_context(tempfile.TemporaryFile(dir=cache.root()))  # noqa: SIM115
-        shutil.copyfileobj(gzip.GzipFile(fileobj=compressed), file, 1 << 20)
-        file.seek(0)
-    for member in stack.enter_context(tarfile.TarFile(fileobj=file)):
-        if member.isfile():
-            yield member.name, partial(os.pread, file.fileno(), member.size, member.offset_data)
+    @cached_property
+    def _archived(self) -> list[File]:
+        """An archive that was unpacked is left out whole, so that what was deleted or moved stays so."""
+        found, unpacked, packed = [], archives.Album(), archives.Album()
+        unpacked.add(self._on_disk)
+        for archive in filter(archives.is_archive, self._located):
+            with archives.reading(str(archive)):
+                members = [
+                    file
+                    for file in archives.members(archive, self._open_archives)
+                    if not any(map(is_hidden, file.path.parts[len(archive.parent.parts) :]))
+                ]
+                if unpacked.repeats(members):
+                    log.info("Left out %s, since it has been unpacked", archive)
+                    continue
+                if packed.repeats(members):
+                    raise UserError(f"{archive} has the pictures of another archive too. Keep one of them.")
+            packed.add(members)
+            found += members
+        return found

@@ -10,6 +10,7 @@ from common.data.dataset import Example, Item, Skipped
 from common.data.files import Files
 from common.data.own import pictures
 from common.data.own.listing import Kind
+from common.data.own.locating import shown
 from common.data.own.tables import Column, Row
 from common.system.parallel import thread_map
 from common.system.progress import bar, log
@@ -36,10 +37,10 @@ def read(files: Files, default_split: str, conform: Conform | None) -> Iterator[
         log.info("The pictures are large or of several sizes, so each digit is framed as in MNIST")
 
     def example(picture: pictures.Picture[int]) -> Example | Skipped:
-        image = images.load(picture.read(), at_least=framing.WORKING_SIDE, name=picture.name).image
+        image = images.load(picture.read(), at_least=framing.WORKING_SIDE).image
         pixels = image.convert("L") if is_ready else (conform or framing.normalise)(image)
         if pixels is None:
-            return Skipped(f"{picture.name} is blank")
+            return Skipped(f"{shown(picture.name)} is blank")
         return Example(
             picture.split, {"image": images.encode(pixels, compress_level=1), "label": picture.label}
         )

@@ -1,6 +1,10 @@
+import cProfile
 import io
+import os
+import pstats
 import shutil
 import tarfile
+import zipfile
 
 import pytest
 
@@ -53,3 +57,35 @@ def test_the_signature_follows_changes_and_links_do_not_loop(tree):
     assert Files.local(tree).signature == before
     (tree / "train/1.png").write_bytes(b"four")
     assert Files.local(tree).signature != before
+
+
+def test_link_loops_and_unreadable_folders_are_left_out(tree, monkeypatch, caplog):
+    def scan(folder, scandir=os.scandir):  # permissions do not stop root
+        if folder.name == "lost+found":
+            raise PermissionError(13, "Permission denied")
+        return scandir(folder)
+
+    before = Files.local(tree).paths()
+    (tree / "lost+found").mkdir()
+    for name, target in {
+        "self": "self",
+        "ping": "pong",
+        "pong": "ping",
+        "train/up": "../..",
+        "gone": "x",
+    }.items():
+        (tree / name).symlink_to(target)
+    monkeypatch.setattr(os, "scandir", scan)
+    assert Files.local(tree).paths() == before and "lost+found: Permission denied" in caplog.text
+
+
+def test_looking_up_members_that_share_a_name_takes_linear_work(tmp_path):
+    def calls(count):
+        with zipfile.ZipFile(tmp_path / f"{count}.zip", "w") as archive:
+            for n in range(count):
+                archive.writestr(f"item{n}/front.png", str(n))
+        with Files.local(archive.filename) as files, cProfile.Profile() as profile:
+            assert all(files.read(f"item{n}/front.png") == b"%d" % n for n in range(count))
+        return pstats.Stats(profile).total_calls
+
+    assert calls(400) < 5 * calls(100)

@@ -5,42 +5,17 @@ import shutil
 import zipfile
 
 import numpy as np
+import pillow_heif
 import pytest
 import tensorflow_datasets as tfds
 from PIL import Image
 
-from captioning.config import Settings
-from captioning.data import sources
 from common.data import images
 from common.errors import UserError
 from mnist.data import demo
 from mnist.data import sources as digit_sources
 from svhn.data import sources as number_sources
-
-HEADER = ["image", "caption"]
-
-
-def prepare(source, **options):
-    return sources.prepare(str(source), Settings().data, **options)
-
-
-def contents(data):
-    return {name: [(r["content"], r["captions"]) for r in split] for name, split in data.splits.items()}
-
-
-def by_photo(rows):
-    names = dict.fromkeys(name for name, _ in rows)
-    return {name.removeprefix("photos/"): [c for other, c in rows if other == name] for name in names}
-
-
-def coco(rows):
-    photos = by_photo(rows)
-    return {
-        "images": [{"id": n, "file_name": name} for n, name in enumerate(photos)],
-        "annotations": [
-            {"image_id": n, "caption": c} for n, texts in enumerate(photos.values()) for c in texts
-        ],
-    }
+from tests.own_data.reading import HEADER, by_photo, coco, contents, prepare
 
 
 @pytest.fixture
@@ -137,6 +112,7 @@ def test_given_splits_are_kept(album, write_table, tmp_path, layout):
         if layout == "folders":
             write_table(tmp_path / "metadata.csv", [HEADER, *([f"{s}/{name}", c] for name, c, s in rows)])
     data = prepare(source)
+    assert data.is_own
     for split, written in {"train": "Train", "validation": "val", "test": "test"}.items():
         expected = [(content[name], photos[name]) for name in photos if split_of[name] == written]
         assert [(record["image"], record["captions"]) for record in data[split]] == expected
@@ -212,8 +188,7 @@ def test_two_numbered_folders_leave_the_class_unclear(tmp_path):
 
 
 def test_a_phones_pictures_are_prepared(write_table, tmp_path):
-    images.load(np.zeros((1, 1), np.uint8))  # registers HEIF
-    Image.new("RGB", (64, 48), "red").save(tmp_path / "IMG_1.HEIC", "HEIF")
+    pillow_heif.from_pillow(Image.new("RGB", (64, 48), "red")).save(tmp_path / "IMG_1.HEIC")
     data = prepare(write_table(tmp_path / "t.csv", [HEADER, ["IMG_1.HEIC", "红色"]]), default_split="test")
     assert images.load(data["test"][0]["image"]).full_size == (64, 48)
     assert data["test"].column("captions") == [["红色"]]

@@ -68,6 +68,11 @@ def test_a_list_as_numpy_prints_it_keeps_its_captions_apart():
     assert [caption for _, caption in read(content)] == ["a dog", "it's a cat", "a bird"]
 
 
+@pytest.mark.parametrize("caption", ["[...]", "[None]", "[1e3]", "[]", "[['a'], ...]", "[sic] a dog [sic]"])
+def test_brackets_around_anything_but_strings_are_prose(caption):
+    assert read(f'image,caption\na.jpg,"{caption}"') == [("a.jpg", caption)]
+
+
 def test_in_a_text_file_a_caption_runs_to_the_end_of_its_line():
     assert read(CLEAN.replace('"', ""), "captions.txt") == EXPECTED
 

@@ -10,10 +10,11 @@ from pathlib import Path, PurePosixPath
 from typing import NamedTuple
 
 from common.data import images
+from common.data.archives import Reader
 from common.data.dataset import Skipped, Watched
-from common.data.files import Files, Reader
+from common.data.files import Files
 from common.data.own import tables, tfds_folder
-from common.data.own.locating import Locator
+from common.data.own.locating import Locator, is_table, shown
 from common.data.own.tables import Column, Columns, NotATable, Row
 from common.errors import UserError
 from common.system.progress import bar, log, some_of
@@ -56,70 +57,77 @@ class Listed(NamedTuple):
 Listing = Iterator[Listed | Skipped | Watched]
 
 
-def is_table(files: Files) -> bool:
-    """Whether the source is one file that is not an archive."""
-    return files.root is not None and files.root.is_file() and not files.is_archive
-
-
 def list_pictures(files: Files, kind: Kind) -> Listing:
     assert files.root is not None
     if is_table(files):
-        locator, path = Locator(files, files.root), PurePosixPath(files.root)
-        return _from_tables({path: _read_table(locator, path, path.parent, kind)}, path.parent, locator, kind)
+        path = PurePosixPath(files.root)
+        return _from_tables({path: _rows(files.read(str(path)), path.name, kind)}, path.parent, files, kind)
     root, paths = PurePosixPath(files.root.parent if files.is_archive else files.root), files.paths()
     if prepared := [path.parent for path in paths if path.name == TFDS_INFO]:
         return _from_tfds(prepared, kind)
-    locator, found, faults = Locator(files, None), {}, []
-    candidates = [p for p in paths if p.suffix.lower() in TABLE_SUFFIXES or p.name.lower() == "captions.txt"]
-    chosen = [path for path in candidates if path.stem.lower() == "metadata"]
-    # Beside metadata files, other tables count only in a split's folder that has none.
-    bare = [
-        p
-        for p in candidates
-        if _split_of_folder(p.parent.name) and all(m.parent not in p.parents for m in chosen)
-    ]
-    for path in chosen + bare if chosen else candidates:
+    found, faults = {}, []
+    for path, is_needed in _possible_tables(paths, root, files).items():
+        content, name = files.read(str(path)), str(path.relative_to(root))
+        if path.stem.lower() != "metadata" and tables.is_predictions(content):
+            faults.append(f"{name} is a model's predictions. To take them as labels, give that file's path.")
+            continue
         try:
-            found[path] = _read_table(locator, path, root, kind)
+            found[path] = _rows(content, name, kind)
         except NotATable as error:
-            if path.suffix.lower() != ".json" and (path in chosen or path in bare):
-                raise  # leaving it out would lose a split
+            if is_needed:
+                raise
             faults.append(str(error))
-    if found:
-        for fault in faults:
-            log.info("Left out: %s", fault)
-        locator.table_folders = {path.parent for path in found}
-        return _from_tables(found, root, locator, kind)
-    if kind.has_class_folders and any(
-        map(str.isdecimal, {n for p in paths for n in p.relative_to(root).parts})
-    ):
-        return _from_class_folders(paths, root, locator, kind)
-    raise UserError(" ".join([f"{files.label} has no {kind.expected}.", *faults[:1]]))
+    has_classes = kind.has_class_folders and any(
+        n.isdecimal() for p in paths for n in p.relative_to(root).parts
+    )
+    if not (found or has_classes):
+        raise UserError(" ".join([f"{files.label} has no {kind.expected}.", *faults[:1]]))
+    for fault in faults:
+        log.info("Left out: %s", fault)
+    return _from_tables(found, root, files, kind) if found else _from_class_folders(paths, root, files, kind)
 
 
-def _read_table(locator: Locator, path: PurePosixPath, root: PurePosixPath, kind: Kind) -> list[Row]:
-    content, name = locator.read(path), str(path.relative_to(root))
-    rows = kind.read_document(content, name) if path.suffix.lower() == ".json" else None
-    return tables.read(content, name, {**SHARED_COLUMNS, **kind.columns}) if rows is None else rows
+def _possible_tables(
+    paths: Sequence[PurePosixPath], root: PurePosixPath, files: Files
+) -> dict[PurePosixPath, bool]:
+    """Each with whether a split would be lost if it were left out."""
+    paths = [p for p in paths if p.suffix.lower() in TABLE_SUFFIXES or p.name.lower() == "captions.txt"]
+    roles = {path: (path.name, _named_split(path, root)) for path in paths}
+    on_disk = {path for path in paths if not files.is_archive and Path(path).is_file()}
+    unpacked = {roles[path] for path in on_disk}
+    paths = [path for path in paths if path in on_disk or roles[path] not in unpacked]
+    if not (described := {path.parent for path in paths if path.stem.lower() == "metadata"}):
+        return dict.fromkeys(paths, False)
+    # Beside metadata files, other tables count only in a split's folder that has none.
+    return {
+        path: path.suffix.lower() != ".json"
+        for path in sorted(paths, key=lambda path: path.stem.lower() != "metadata")
+        if path.stem.lower() == "metadata"
+        or (_split_of_folder(path.parent.name) and described.isdisjoint(path.parents))
+    }
+
+
+def _rows(content: bytes, name: str, kind: Kind) -> list[Row]:
+    rows = kind.read_document(content, name) if name.lower().endswith(".json") else None
+    rows = tables.read(content, name, {**SHARED_COLUMNS, **kind.columns}) if rows is None else rows
+    return [_with_set_as_split(row) for row in rows]
 
 
 def _from_tables(
-    found: dict[PurePosixPath, list[Row]], root: PurePosixPath, locator: Locator, kind: Kind
+    found: dict[PurePosixPath, list[Row]], root: PurePosixPath, files: Files, kind: Kind
 ) -> Listing:
+    locator = Locator(files, {table.parent for table in found})
     pictures: dict[tuple[PurePosixPath, str], list[Row]] = defaultdict(list)
     missing = set()
-    for table, rows in found.items():
-        rows = [_with_set_as_split(row) for row in rows]
-        has_splits = any("split" in row.cells for row in rows)
-        table_split = _split_of_table(table, list(found), root) if len(found) > 1 and not has_splits else ""
-        for row in bar(rows, f"Reading {table.name}"):
+    for table, table_split in _splits_of_tables(found, root).items():
+        for row in bar(found[table], f"Reading {table.name}"):
             if absent := [column for column in ("image", kind.target) if column not in row.cells]:
                 yield Skipped(f"{row.where} has no {absent[0]}")
             elif path := locator.find(row.text("image"), table.parent, row.where):
-                pictures[path, _split_of_row(row) if has_splits else table_split].append(row)
+                pictures[path, _split_of_row(row) if table_split is None else table_split].append(row)
             elif row.text("image") not in missing:
                 missing.add(row.text("image"))
-                yield Skipped(f"{row.where}: there is no picture {row.text('image')}")
+                yield Skipped(f"{row.where}: there is no picture {shown(row.text('image'))}")
     yield Watched(sorted(locator.watched))
     yield from _with_folder_splits(
         [
@@ -129,8 +137,32 @@ def _from_tables(
     )
 
 
+def _splits_of_tables(
+    found: dict[PurePosixPath, list[Row]], root: PurePosixPath
+) -> dict[PurePosixPath, str | None]:
+    """None where the rows say. A split has one table, or a metadata file in each of its separate folders."""
+    splits: dict[PurePosixPath, str | None] = {}
+    claims: dict[tuple[str, PurePosixPath], PurePosixPath] = {}  # by split and folder
+    reach = {table: table.parent if table.stem.lower() == "metadata" else root for table in found}
+    for table in sorted(found, key=lambda table: len(reach[table].parts)):
+        named = {row.text("split").lower() for row in found[table]} - {""}
+        splits[table] = None if named else _named_split(table, root) if len(found) > 1 else ""
+        if len(found) > 1 and splits[table] == "" and table.stem.lower() != "metadata":
+            names = some_of([str(path.relative_to(root)) for path in found])
+            raise UserError(f"{root} has several tables: {names}. Give one's path, or name each for a split.")
+        for split in {SPLIT_NAMES.get(name, name) for name in named} or {splits[table] or "train"}:
+            for folder in (reach[table], *reach[table].parents):
+                if rival := claims.get((split, folder)):
+                    raise UserError(
+                        f"{rival.relative_to(root)} and {table.relative_to(root)} both give the {split} "
+                        f"split of {root}. Move one out, join them, or give the path of one."
+                    )
+            claims[split, reach[table]] = table
+    return {table: splits[table] for table in found}
+
+
 def _from_class_folders(
-    paths: Sequence[PurePosixPath], root: PurePosixPath, locator: Locator, kind: Kind
+    paths: Sequence[PurePosixPath], root: PurePosixPath, files: Files, kind: Kind
 ) -> Listing:
     listed = []
     for path in paths:
@@ -144,7 +176,7 @@ def _from_class_folders(
             )
         if labels:
             row = Row(str(name), {kind.target: labels})
-            listed.append(Listed(str(name), "", [row], partial(locator.read, path)))
+            listed.append(Listed(str(name), "", [row], files.reader(str(path))))
         else:
             yield Skipped(f"{name} is not in a folder named by a number")
     yield from _with_folder_splits(listed)
@@ -179,15 +211,9 @@ def _split_of_row(row: Row) -> str:
     return SPLIT_NAMES[row.text("split").lower()]
 
 
-def _split_of_table(table: PurePosixPath, among: Sequence[PurePosixPath], root: PurePosixPath) -> str:
+def _named_split(table: PurePosixPath, root: PurePosixPath) -> str:
     words = re.findall("[a-z]+", str(table.relative_to(root)).lower())
-    named = [SPLIT_NAMES[word] for word in words if word in SPLIT_NAMES]
-    if not named and table.stem.lower() != "metadata":
-        names = some_of([str(path.relative_to(root)) for path in among])
-        raise UserError(
-            f"{root} has several tables: {names}. Give the path of one, or name each for a split."
-        )
-    return named[-1] if named else ""
+    return next((SPLIT_NAMES[word] for word in reversed(words) if word in SPLIT_NAMES), "")
 
 
 def _split_of_folder(name: str) -> str:

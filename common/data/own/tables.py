@@ -77,12 +77,18 @@ def read(content: bytes, name: str, columns: Columns) -> list[Row]:
     return [row for row in rows if row.cells]
 
 
+def is_predictions(content: bytes) -> bool:
+    """Whether it starts as the output of `predict` does, in CSV or JSON Lines."""
+    start, _ = webencodings.decode(content[: 1 << 16], "utf-8")  # PowerShell's > writes UTF-16
+    return bool(re.match(r'file,.*,error\b|\{"file": .*"(confidence|error)": ', start))
+
+
 def cells(record: Mapping[str, Any], columns: Columns, where: str) -> dict[str, list[str]]:
     """The columns of a JSON-like record."""
     values = list(record.values())
     places = _places(tuple(record), tuple(columns.items()))
     _check_unambiguous(list(record), places, columns, where)
-    return _cells(values, places)
+    return _cells(values, places, columns)
 
 
 def _csv_rows(text: str, name: str, columns: Columns) -> Iterator[Row]:
@@ -111,7 +117,7 @@ def _csv_rows(text: str, name: str, columns: Columns) -> Iterator[Row]:
                     )
                 values[width - 1] = f"{separator} ".join(values[width - 1 :])
             if [value.lstrip("\ufeff") for value in values] != header:  # as where two files were joined
-                yield Row(f"{name}, row {number}", _cells(values, places))
+                yield Row(f"{name}, row {number}", _cells(values, places, columns))
     except csv.Error as error:
         raise UserError(
             f"{name}, row {number + 1}: a quotation mark is not closed, or text follows it ({error}). "
@@ -186,22 +192,32 @@ def _check_unambiguous(header: Sequence[str], places: Places, columns: Columns, 
             )
 
 
-def _cells(values: Sequence[Any], places: Places) -> dict[str, list[str]]:
+def _cells(values: Sequence[Any], places: Places, columns: Columns) -> dict[str, list[str]]:
     found = {
-        column: [text for place in found if place < len(values) for text in _texts(values[place])]
+        column: _texts([values[place] for place in found if place < len(values)], columns[column].is_text)
         for column, found in places
     }
     return {column: texts for column, texts in found.items() if texts}
 
 
-def _texts(value: Any) -> list[str]:
-    if isinstance(value, str) and re.fullmatch(r"\s*\[.*\]\s*", value, re.DOTALL):  # a data frame's list
-        with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
-            # NumPy prints no commas, and Python would join the strings.
-            value = ast.literal_eval(re.sub(rf"({QUOTED})\s*,?", r"\1,", value.strip()))
+def _texts(value: Any, is_text: bool) -> list[str]:
+    if isinstance(value, str) and re.fullmatch(r"\s*\[.*\]\s*", value, re.DOTALL):
+        value = _as_list(value.strip(), is_text)
     if isinstance(value, list):
-        return [text for item in value for text in _texts(item)]
+        return [text for item in value for text in _texts(item, is_text)]
     if isinstance(value, dict):  # such as TFDS's {"id": 1, "text": "a dog"}
-        return _texts(next((value[key] for key in ("text", "raw", "caption", "path") if key in value), None))
+        keys = ("text", "raw", "caption", "path")
+        return _texts(next((value[key] for key in keys if key in value), None), is_text)
     text = "" if value is None else str(value).strip()
     return [text] if text else []
+
+
+def _as_list(text: str, is_text: bool) -> list[Any] | str:
+    """A data frame's list, or else the text. In prose, brackets make a list only around quoted strings."""
+    with contextlib.suppress(ValueError, SyntaxError, TypeError, MemoryError, RecursionError):
+        # NumPy prints no commas, and Python would join the strings.
+        separated, strings = re.subn(rf"({QUOTED})\s*,?", r"\1,", text)
+        value = ast.literal_eval(separated) if strings or not is_text else None
+        if isinstance(value, list) and ... not in value:
+            return value
+    return text
