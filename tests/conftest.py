@@ -1,4 +1,5 @@
 import os
+import runpy
 import subprocess
 import sys
 from pathlib import Path
@@ -9,10 +10,14 @@ import pytest
 from common.system import allocator, cache
 
 ROOT = Path(__file__).parent.parent
+OLDER_GENERATOR = "--xla_cpu_use_fusion_emitters=false"
 
 
 def pytest_configure():
     allocator.reuse_freed_memory()
+    # XLA's older code generator compiles faster. Later releases may not know the flag.
+    if jax.__version_info__ < (0, 11) and OLDER_GENERATOR not in os.environ.get("XLA_FLAGS", ""):
+        os.environ["XLA_FLAGS"] = f"{OLDER_GENERATOR} {os.environ.get('XLA_FLAGS', '')}"
 
 
 def pytest_collection_modifyitems(items):
@@ -47,6 +52,16 @@ def session_cache(tmp_path_factory):
         yield
 
 
+@pytest.fixture(scope="module")
+def unoptimised():
+    """For runs so tiny that optimising their machine code takes far longer than running it."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("JAX_DISABLE_MOST_OPTIMIZATIONS", "1")
+        jax.config.update("jax_disable_most_optimizations", True)
+        yield
+        jax.config.update("jax_disable_most_optimizations", False)
+
+
 @pytest.fixture
 def empty_cache(tmp_path_factory, monkeypatch):
     folder = tmp_path_factory.mktemp("empty_cache")
@@ -65,6 +80,26 @@ def command():
         if wait:
             return subprocess.run(words, capture_output=True, timeout=600, **options)
         return subprocess.Popen(words, stdout=subprocess.PIPE, stderr=subprocess.PIPE, **options)
+
+    return run
+
+
+@pytest.fixture
+def command_here(capsys, monkeypatch):
+    """As `command`, but in this process, which saves seconds of imports. The log goes to `caplog`."""
+
+    def run(module, *arguments):
+        words, status = [module, *map(str, arguments)], 0
+        capsys.readouterr()
+        with monkeypatch.context() as patch:
+            patch.setattr(sys, "argv", words)
+            patch.setattr(os, "environ", os.environ.copy())  # commands set JAX's variables
+            patch.delitem(sys.modules, module, raising=False)
+            try:
+                runpy.run_module(module, run_name="__main__")
+            except SystemExit as stop:
+                status = stop.code or 0
+        return subprocess.CompletedProcess(words, status, *capsys.readouterr())
 
     return run
 
