@@ -5,7 +5,7 @@ DATA ?= $(or $(OPTOTYPE_TEST_DATA),data)
 BIN := $(VENV)/bin
 READY := $(VENV)/.installed
 
-.PHONY: demo test test-install bench lock
+.PHONY: demo test lint pytest test-install bench lock
 
 demo: $(READY)
 	$(BIN)/python -m captioning.train --config=configs/demo.py --workdir=runs/demo
@@ -14,11 +14,17 @@ demo: $(READY)
 	@cd runs/demo/new_scenes && PYTHONPATH="$(CURDIR)" "$(abspath $(BIN))/python" -m captioning.predict --workdir=.. .
 
 test: $(READY)
+	$(MAKE) --no-print-directory --jobs=2 lint pytest
+
+lint: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
-	$(BIN)/mypy
 	$(BIN)/lint-imports
-	$(BIN)/python -m pytest --numprocesses=2 --dist=loadfile
+	$(BIN)/mypy
+
+# The workers fill the cores, so more BLAS threads would only spin.
+pytest: $(READY)
+	OPENBLAS_NUM_THREADS=1 $(BIN)/python -m pytest --numprocesses=2 --dist=loadfile --no-loadscope-reorder
 
 # Needs the network. Give a PYTHON of 3.12 or later to try the newest JAX.
 test-install:

@@ -2,25 +2,39 @@ import os
 import runpy
 import subprocess
 import sys
+from collections import Counter
 from pathlib import Path
 
 import jax
 import pytest
 
-from common.system import allocator, cache
+from common.system import allocator
 
 ROOT = Path(__file__).parent.parent
-OLDER_GENERATOR = "--xla_cpu_use_fusion_emitters=false"
+# The tests spend far longer compiling than computing. With these, XLA compiles in a third of the time.
+QUICK_COMPILING = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensive_passes=true"
+if jax.__version_info__ < (0, 11):  # later releases may not know these
+    QUICK_COMPILING += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 
 
 def pytest_configure():
+    """Workers and commands inherit the environment."""
     allocator.reuse_freed_memory()
-    # XLA's older code generator compiles faster. Later releases may not know the flag.
-    if jax.__version_info__ < (0, 11) and OLDER_GENERATOR not in os.environ.get("XLA_FLAGS", ""):
-        os.environ["XLA_FLAGS"] = f"{OLDER_GENERATOR} {os.environ.get('XLA_FLAGS', '')}"
+    allocator.collect_garbage_rarely()
+    os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile its modules again
+    if QUICK_COMPILING not in os.environ.get("XLA_FLAGS", ""):
+        os.environ["XLA_FLAGS"] = f"{QUICK_COMPILING} {os.environ.get('XLA_FLAGS', '')}"
+    # One folder for all processes, and for later test runs. Its keys cover the program, flags and versions.
+    for name, value in {
+        "jax_compilation_cache_dir": str(ROOT / ".compiled_cache"),
+        "jax_persistent_cache_min_compile_time_secs": 0.02,
+    }.items():
+        jax.config.update(name, value)
+        os.environ[name.upper()] = str(value)
 
 
 def pytest_collection_modifyitems(items):
+    slow = Counter()
     for item in items:
         whole_runs = item.path.stem in ("test_runs", "test_task") or item.path.parent.name in (
             "scale",
@@ -28,6 +42,8 @@ def pytest_collection_modifyitems(items):
         )
         if whole_runs or {"command", "real_data"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
+            slow[item.path] += 1
+    items.sort(key=lambda item: -slow[item.path])  # the quick files come last, and even out the workers
 
 
 @pytest.fixture(scope="session")
@@ -46,9 +62,6 @@ def session_cache(tmp_path_factory):
         patch.setenv("HF_HOME", os.environ.get("HF_HOME") or str(user_cache / "huggingface"))
         patch.setenv("MPLCONFIGDIR", os.environ.get("MPLCONFIGDIR") or str(user_cache / "matplotlib"))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
-        # The commands' own folder, so that a test and its subprocesses compile each step once.
-        jax.config.update("jax_compilation_cache_dir", str(cache.root() / "compiled"))
-        jax.config.update("jax_persistent_cache_min_compile_time_secs", 0.1)
         yield
 
 

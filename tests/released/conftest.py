@@ -43,6 +43,5 @@ def write_runs(home, checkout):
     home.mkdir()
     # With a cache of its own, so that today's code must prepare the same data by itself.
     environment = os.environ | {"PYTHONPATH": str(checkout), "XDG_CACHE_HOME": str(checkout / "cache")}
-    environment.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache.root() / "compiled"))
     subprocess.run([sys.executable, HERE / "write.py"], cwd=home, env=environment, check=True)
     (home / "complete").touch()

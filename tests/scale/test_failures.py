@@ -28,7 +28,6 @@ def test_kills_at_random_moments_leave_the_weights_unchanged(command, read, wait
     changes |= {"optimizer.name": "adam", "average_decay": 0.8, "log.checkpoint_steps": 10}
     unbroken = read(train_here("captioning", tmp_path / "unbroken", changes))
 
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", f"{os.environ['XDG_CACHE_HOME']}/optotype/compiled")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     stages = {  # a file that is being written at that stage, and how long the kill may then wait
         "optotype/datasets/*.partial/*": 0.1,
@@ -130,7 +129,6 @@ def test_processes_with_different_settings_are_refused(start_pair, tmp_path):
 
 
 def test_two_runs_prepare_the_same_data_at_once(command, read, tmp_path, monkeypatch):
-    monkeypatch.setenv("JAX_COMPILATION_CACHE_DIR", f"{os.environ['XDG_CACHE_HOME']}/optotype/compiled")
     monkeypatch.setenv("XDG_CACHE_HOME", str(tmp_path))
     pair = [command(*words("mnist", tmp_path / name), wait=False) for name in "ab"]
     errors = [process.communicate(timeout=300)[1] for process in pair]
