@@ -10,7 +10,8 @@ import pytest
 from tests.released.cases import CASES, OWN_DATA
 
 ALL = CASES | OWN_DATA | {"eager_photo": CASES["photo"]}
-INTERRUPTED = [name for name, case in CASES.items() if case.stops]
+WAYS = ("with its workdir", "from its config.json", "in its default folder")
+STOPS = [(name, step) for name, case in CASES.items() for step in case.stops]
 
 
 def read_json(path):
@@ -59,13 +60,11 @@ def test_a_photo_model_finds_the_same_numbers(released):
     assert_predicts_as_released(released, "eager_photo", released / "finished/eager_photo")
 
 
-@pytest.mark.parametrize("way", ["with its workdir", "from its config.json", "in its default folder"])
-@pytest.mark.parametrize("name", INTERRUPTED)
+@pytest.mark.parametrize(("name", "step", "way"), [(*stop, WAYS[n % 3]) for n, stop in enumerate(STOPS)])
 def test_an_interrupted_run_resumes_to_the_same_result(
-    released, command_here, tmp_path, monkeypatch, caplog, name, way
+    released, command_here, tmp_path, monkeypatch, caplog, name, step, way
 ):
     case = CASES[name]
-    step = case.stops[0 if way == "with its workdir" else -1]
     (folder,) = shutil.copytree(released / f"interrupted/{name}/{step}", tmp_path / "runs").iterdir()
     flags = [f"--config=configs/{case.file}"]
     flags += [f"--config.{key}={value}" for key, value in case.overrides(released).items()]
@@ -81,8 +80,7 @@ def test_an_interrupted_run_resumes_to_the_same_result(
     assert losses(folder) == pytest.approx(losses(released / "finished" / name), rel=1e-4)
     results = read_json(folder / "results.json")
     assert_scores_as_released(released, name, {split: results[split] for split in ("validation", "test")})
-    if way == "with its workdir":
-        assert_predicts_as_released(released, name, folder)
+    assert_predicts_as_released(released, name, folder)
 
 
 @pytest.mark.parametrize("name", OWN_DATA)
