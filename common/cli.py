@@ -80,7 +80,7 @@ def app(task: Task[Any], description: str | None) -> None:
 @entry_point
 def export(task: Task[Any], description: str | None) -> None:
     parser = _parser(task, "export", description)
-    parser.add_argument("--format", choices=("folder",), default="folder")
+    parser.add_argument("--format", choices=("folder", "onnx"), default="folder")
     parser.add_argument("destination", metavar="OUT_FOLDER", help="a new or empty one")
     arguments = parser.parse_args()
     folder = task.export(_start(task, arguments), arguments.destination, arguments.format)

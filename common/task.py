@@ -1,10 +1,11 @@
 """The record by which the commands and the launchers know a task. This module needs no JAX."""
 
+import importlib.util
 import os
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, NamedTuple
+from typing import TYPE_CHECKING, Any, Generic, Literal, NamedTuple
 
 from common.config import loading
 from common.config.fields import flatten
@@ -97,11 +98,22 @@ class Task(Generic[S]):
         predictor.folder = folder
         return predictor
 
-    def export(self, model: Place | None, destination: Place, form: str = "folder") -> Path:
+    def export(
+        self, model: Place | None, destination: Place, form: Literal["folder", "onnx"] = "folder"
+    ) -> Path:
         """Writes the model alone, as a model folder or for ONNX Runtime."""
+        if form == "onnx" and not importlib.util.find_spec("jax2onnx"):
+            raise UserError('ONNX needs an extra. In optotype\'s checkout, run: pip install ".[onnx]"')
         with sharing.new_folder(path := as_path(destination, "The destination")) as folder:
             predictor = self.load(model)  # what does not load here would not load there
-            sharing.copy_model(predictor.folder, self.version_1_files, folder)
+            sharing.copy_card(predictor.folder, folder)
+            if form == "onnx":
+                graph = predictor.graph()
+                from common.serving import onnx_export
+
+                onnx_export.write(graph, folder)
+            else:
+                sharing.copy_model(predictor.folder, self.version_1_files, folder)
         return path
 
     def open(self, model: Place | None) -> "Folder[S]":

@@ -30,3 +30,7 @@ fi
 pip install --quiet --no-compile pytest pytest-xdist playwright pycocoevalcap scikit-learn
 cd "$checkout"
 python -m pytest --numprocesses=2 --dist=loadfile -p no:cacheprovider -m "not slow"
+
+# Last, since this extra brings older releases of JAX and Orbax.
+pip install --quiet --no-compile "$wheel[onnx]"
+python -m pytest -p no:cacheprovider tests/export

@@ -90,7 +90,7 @@ def generate(
         captions = Captions(
             tokens.at[place, position].set(token * real),
             mask.at[place, position].set(real),
-            log_probability.at[place].add(jnp.where(finished, 0, chosen - jax.nn.logsumexp(logits, 1))),
+            log_probability.at[rows].add(jnp.where(finished, 0, chosen - jax.nn.logsumexp(logits, 1))),
             attention.at[place, position].set(prediction.attention) if regions else attention,
         )
         return _Carry(position + 1, _Active(rows, cache, token, finished | (token == special.end)), captions)

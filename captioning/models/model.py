@@ -1,6 +1,6 @@
 """The encoder and the decoder together."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from typing import Any
 
@@ -11,7 +11,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from captioning.models.decoders.base import FROZEN, Decoder
 from captioning.models.decoding import Captions, Decoding, generate
 from captioning.models.features import Extractor, Features
-from common.nn.compute import Variables
+from common.nn.compute import PLAIN, Variables
 
 
 @dataclass(frozen=True)
@@ -24,6 +24,16 @@ class Model:
     extractor: Extractor
     decoder: Decoder
     decoding: Decoding
+
+    def plain(self) -> "Model":
+        """The same in float32, with nothing that suits only this host."""
+        extractor, decoding = (
+            replace(self.extractor, compute=PLAIN),
+            replace(self.decoding, drop_finished=False),
+        )
+        return replace(
+            self, extractor=extractor, decoder=self.decoder.clone(compute=PLAIN), decoding=decoding
+        )
 
     def features(self, variables: Variables, inputs: Any) -> Features:
         if isinstance(inputs, dict):

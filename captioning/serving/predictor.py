@@ -6,8 +6,10 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
 
+import jax
+import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Float, UInt8
+from jaxtyping import Array, Float, UInt8
 from PIL import Image
 
 from captioning.config import Settings
@@ -20,7 +22,7 @@ from captioning.serving import heat_maps
 from common.data import images
 from common.errors import UserError
 from common.runs.folder import Folder
-from common.serving.predictor import Predictor, Row
+from common.serving.predictor import Graph, Predictor, Row
 from common.system import cache
 from common.system.inference import apply_padded, batches_ahead
 
@@ -84,6 +86,29 @@ class Captioner(Predictor[Prepared]):
 
     def draw(self, picture: Prepared, explanation: Explanation) -> Image.Image:
         return heat_maps.sheet(picture.view, explanation.words, explanation.attention)
+
+    def graph(self) -> Graph:
+        stored = self._saved
+        model, end = stored.model.plain(), self.tokenizer.special.end
+        variables, frozen = jax.device_get((stored.variables, stored.frozen and stored.frozen.params))
+
+        def caption(pixels: UInt8[Array, "batch crop crop 3"]) -> dict[str, Array]:
+            inputs = model.extractor.frozen(frozen, pixels) if stored.frozen else pixels
+            written = model.generate(variables, inputs)
+            tokens = jnp.where(written.mask, written.tokens, end)
+            return {
+                "tokens": tokens,
+                "confidence": jnp.exp(written.log_probability / ((tokens != end).sum(1) + 1)),
+            }
+
+        # The second of two like tokens shows whether a space goes before it.
+        decode, spec = self.tokenizer.decode, model.extractor.spec
+        pieces = [
+            "" if token == end else decode([token] * 2)[len(decode([token])) :]
+            for token in range(len(self.tokenizer))
+        ]
+        about = {"side": spec.crop, "resample": int(spec.resample), "pieces": pieces}
+        return Graph(caption, (spec.crop, spec.crop, 3), about)
 
     def _generate(self, pixels: UInt8[np.ndarray, "batch crop crop 3"]) -> Captions:
         model, frozen = self._saved.model, self._saved.frozen

@@ -9,11 +9,12 @@ from common.config import flatten
 from common.data.dataset import Dataset
 from common.runs import glossary, history, report
 from common.runs.folder import RESULTS_FILE, Folder, Results
+from common.runs.manifest import CARD_FILE
 from common.runs.report import Section, Table
 from common.system import devices
 from common.system.progress import log
 
-REPORT_FILE, CARD_FILE = "report.html", "README.md"
+REPORT_FILE = "report.html"
 MOST_SKIPPED_SHOWN = 1000
 CHOSEN_BY = "The validation split chose the model."
 OWN_DATA_TERMS = "The terms of its training data apply. Whoever supplied that data knows them."

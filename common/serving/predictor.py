@@ -2,10 +2,10 @@
 
 import os
 from abc import ABC, abstractmethod
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import groupby
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Generic, TypeVar, cast
+from typing import TYPE_CHECKING, Any, Generic, NamedTuple, TypeVar, cast
 
 import numpy as np
 from PIL import Image
@@ -25,6 +25,14 @@ FIRST_FRAME_ONLY = "Only the first of its frames or pages was read."
 
 Row = dict[str, Any]
 Prepared = TypeVar("Prepared")
+
+
+class Graph(NamedTuple):
+    """A model as one function with plain kernels, for export."""
+
+    function: Callable[[Any], dict[str, Any]]  # of a batch of uint8 pictures; it holds the weights
+    shape: tuple[int, ...]  # of one picture
+    about: dict[str, Any]  # what else a program needs, to prepare a picture and to read the outputs
 
 
 class Predictor(ABC, Generic[Prepared]):
@@ -71,6 +79,9 @@ class Predictor(ABC, Generic[Prepared]):
     def file_rows(self, files: Sequence[Path]) -> Iterator[list[Row]]:
         """The command's rows for each file in turn. A picture has one."""
         return ([as_row(file, outcome)] for file, outcome in zip(files, self.stream(files), strict=True))
+
+    def graph(self) -> Graph:
+        raise UserError("This kind of model cannot be exported to ONNX. Use --format=folder.")
 
     def warm_up(self) -> None:
         """Compiles for one picture, so that the first real one does not wait."""

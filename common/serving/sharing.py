@@ -9,14 +9,14 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from common.errors import UserError
-from common.runs.manifest import CONFIG_FILE, FORMAT_VERSION, MANIFEST_FILE, MODEL_FORMAT
+from common.runs.manifest import CARD_FILE, CONFIG_FILE, FORMAT_VERSION, MANIFEST_FILE, MODEL_FORMAT
 from common.system.progress import log
 
 if TYPE_CHECKING:
     from common.runs.folder import Folder
 
 HUB_PREFIX = "hf://"
-MODEL_FILES = ("*.json", "*.safetensors", "README.md")  # nothing else is downloaded
+MODEL_FILES = ("*.json", "*.safetensors")  # with its card, all that a model folder has
 
 
 def download(address: str) -> Path:
@@ -32,7 +32,7 @@ def download(address: str) -> Path:
     try:
         # The manifest comes first, so that another library's model is refused before its weights arrive.
         commit = Path(hub.hf_hub_download(name, MANIFEST_FILE, revision=revision)).parent.name
-        folder = hub.snapshot_download(name, revision=commit, allow_patterns=[*MODEL_FILES])
+        folder = hub.snapshot_download(name, revision=commit, allow_patterns=[*MODEL_FILES, CARD_FILE])
     except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
         cause = str(error).strip().partition("\n")[0] or type(error).__name__
         raise UserError(
@@ -58,16 +58,22 @@ def new_folder(path: Path) -> Iterator[Path]:
             shutil.move(file, path)
 
 
+def copy_card(model: "Folder[Any]", destination: Path) -> None:
+    """A run that is unfinished, or of format version 1, has none yet."""
+    from common.runs.publishing import card_from_results
+
+    card = model.path / CARD_FILE
+    has_card = card.exists() and not model.is_run
+    (destination / CARD_FILE).write_bytes(card.read_bytes() if has_card else card_from_results(model))
+
+
 def copy_model(model: "Folder[Any]", version_1_files: Sequence[str], destination: Path) -> None:
-    """A run of format version 1 has its model among private files, and no card."""
+    """A run of format version 1 has its model among private files."""
     from common.runs.folder import MODEL_FILE, as_json
-    from common.runs.publishing import CARD_FILE, card_from_results
 
     for pattern in (MODEL_FILE, *version_1_files) if model.is_run else MODEL_FILES:
         for file in model.path.glob(pattern):
             shutil.copyfile(file, destination / file.name)
-    if model.is_run:
-        (destination / CARD_FILE).write_bytes(card_from_results(model))
     manifest = {"format": MODEL_FORMAT, "format_version": FORMAT_VERSION}
     (destination / MANIFEST_FILE).write_bytes(as_json(manifest))
     (destination / CONFIG_FILE).write_bytes(as_json(model.settings.without_local_paths().to_dict()))
