@@ -1,8 +1,8 @@
-"""Times a run's predictions through the command, `load(...).predict` and the app.
+"""Times a run's predictions through the command, `load(...).predict` and HTTP.
 
 python -m benchmarks.interfaces WORKDIR FOLDER [--counts 1000 10000]
 
-Figures are in seconds. The app takes one picture at a time.
+Figures are in seconds. Over HTTP, sixteen clients send one picture a request.
 The folder's pictures are repeated to make up a count. `large` is the first of them, as a 12-megapixel JPEG.
 """
 
@@ -12,21 +12,29 @@ import statistics
 import subprocess
 import sys
 import tempfile
+import threading
+import time
 import timeit
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import contextmanager
 from functools import partial
+from http.client import HTTPConnection
 from itertools import cycle, islice
 from pathlib import Path
 from typing import Any
+from urllib.parse import urlparse
 
 import numpy as np
 from PIL import Image
 
 from benchmarks.command import measure
 from common.data import images
-from common.serving.predictor import find_pictures
+from common.serving.predictor import Row, find_pictures
 from common.system import runtime
 from common.system.commands import Parser, entry_point, print_json
+
+CLIENTS = 16
 
 
 def median_seconds(work: Callable[[], Any]) -> float:
@@ -41,18 +49,21 @@ def by_command(task: str, workdir: Path, files: Sequence[Path]) -> dict[str, flo
         return measure(f"{task}.predict", f"--workdir={workdir}", folder)[0]
 
 
-def by_app(words: Sequence[str], singles: dict[str, Path]) -> dict[str, float]:
-    from gradio_client import Client, handle_file
-
+@contextmanager
+def served(task: str, workdir: Path) -> Iterator[Callable[[Path], Row]]:
+    """A function that posts a picture. Each thread keeps its connection."""
+    words = [sys.executable, "-m", f"{task}.app", f"--workdir={workdir}", "--port=0"]
     with subprocess.Popen(words, stdout=subprocess.PIPE, text=True) as server:
         try:
             assert server.stdout
-            url = json.loads("".join(islice(server.stdout, 3)))["url"]
-            client = Client(url, verbose=False, analytics_enabled=False, download_files=False)
-            return {
-                name: median_seconds(lambda file=file: client.predict(handle_file(file), api_name="/predict"))
-                for name, file in singles.items()
-            }
+            address, own = urlparse(json.loads("".join(islice(server.stdout, 3)))["url"]), threading.local()
+
+            def post(file: Path) -> Row:
+                connection = vars(own).setdefault("connection", HTTPConnection(address.netloc))
+                connection.request("POST", "/predict", file.read_bytes())
+                return json.load(connection.getresponse())[0]
+
+            yield post
         finally:
             server.terminate()
 
@@ -81,13 +92,25 @@ def main() -> None:
         library: dict[Any, float] = {
             name: median_seconds(partial(model.predict, file)) for name, file in singles.items()
         }
-        app = by_app([sys.executable, "-m", f"{task}.app", f"--workdir={workdir}"], singles)
+        with served(task, workdir) as post, ThreadPoolExecutor(CLIENTS) as clients:
+            http: dict[Any, Any] = {name: median_seconds(partial(post, f)) for name, f in singles.items()}
+            list(clients.map(post, islice(cycle(files), 8 * CLIENTS)))  # compiles the sizes of batch
+            answers = {}
+            for count, group in many.items():
+                started = time.perf_counter()
+                answers[count] = list(clients.map(post, group))
+                http[count] = time.perf_counter() - started
     for count, group in many.items():
         model.predict(group[: model.batch_size + count % model.batch_size])  # compiles both sizes of batch
-        library[count] = timeit.timeit(partial(model.predict, group), number=1)
+        started = time.perf_counter()
+        rows = model.predict(group)
+        library[count], answer = time.perf_counter() - started, model.columns[0]
+        http[f"same of {count}"] = sum(
+            a[answer] == b[answer] for a, b in zip(rows, answers[count], strict=True)
+        )
     command: dict[Any, Any] = {count: by_command(task, workdir, group) for count, group in many.items()}
     command["one"] = median_seconds(lambda: by_command(task, workdir, files[:1]))
-    print_json({"command": command, "load": library, "app": app})
+    print_json({"command": command, "load": library, "http": http})
 
 
 if __name__ == "__main__":
