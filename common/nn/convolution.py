@@ -12,8 +12,8 @@ import numpy as np
 from einops import rearrange
 from jaxtyping import Array, Float
 
-Maps = Float[Array, "batch rows columns channels"]
-Kernel = Float[Array, "size size inputs outputs"]
+Maps = Float[Array, "batch _rows _columns _channels"]  # an axis with a leading _ may differ within a call
+Kernel = Float[Array, "_rows _columns _inputs _outputs"]
 Padding = tuple[tuple[int, int], ...]  # (before, after) for rows, then for columns
 
 # With fewer input channels than this, a pixel does not fill a vector register.

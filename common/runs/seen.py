@@ -11,7 +11,7 @@ from common.system.progress import log
 
 SEEN_FILE = "seen.safetensors"
 
-Hashes = UInt64[np.ndarray, " count"]
+Hashes = UInt64[np.ndarray, " _count"]
 
 
 def content_hash(content: bytes) -> np.uint64:

@@ -21,7 +21,7 @@ FAINTEST_INK = 0.08  # contrast against the paper
 NOISE_MULTIPLE = 5  # by how much ink stands out from the paper's grain
 THINNEST_STROKE = 0.1  # as a share of the digit's size; MNIST's are typically 0.13
 
-Plane = Float[np.ndarray, "height width"]
+Plane = Float[np.ndarray, "_height _width"]
 Framed = UInt8[np.ndarray, "28 28"]
 
 

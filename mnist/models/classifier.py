@@ -34,7 +34,7 @@ def network(settings: NetworkSettings, classes: int, hidden: list[int]) -> nn.Mo
     return Mlp(classes, tuple(hidden), compute)
 
 
-def features(settings: Settings, variables: Variables, pictures: Pictures) -> Float[Array, "count width"]:
+def features(settings: Settings, variables: Variables, pictures: Pictures) -> Float[Array, "count inputs"]:
     """What a solved method's linear model sees."""
     if isinstance(settings, KernelSettings):
         fourier = kernel.FourierMap(**variables["fourier"])

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, ArrayLike, Float
+from jaxtyping import Array, ArrayLike, Float, Real
 
 from mnist.solvers.linear import Linear, as_float, check_shapes, lower_bands, matmul, stack_bands, zero_bands
 
@@ -40,7 +40,7 @@ class Factors(NamedTuple):
 
 @jax.jit
 def fit(
-    features: Float[Array, "rows width"],
+    features: Real[Array, "rows width"],
     targets: Float[Array, "rows classes"],
     penalty: Float[ArrayLike, "*path"],
 ) -> Linear:
@@ -48,7 +48,7 @@ def fit(
     return solve(factorise(moments(features, targets)), penalty)
 
 
-def moments(features: Float[Array, "rows width"], targets: Float[Array, "rows classes"]) -> Moments:
+def moments(features: Real[Array, "rows width"], targets: Float[Array, "rows classes"]) -> Moments:
     """Centres a chunk at a time, so that no second copy of the features is made."""
     check_shapes(features, targets)
     features, targets, rows = as_float(features), as_float(targets), len(features)

@@ -3,16 +3,16 @@
 import math
 
 import numpy as np
-from jaxtyping import Float
+from jaxtyping import Float, Real
 from PIL import Image, ImageDraw
 
-Box = Float[np.ndarray, "*boxes 4"]
+Box = Real[np.ndarray, "... 4"]
 
 # The report grows the number's box by this share of its size on each side.
 CROP_MARGIN = 0.15
 
 
-def union(boxes: Float[np.ndarray, "boxes 4"]) -> Box:
+def union(boxes: Real[np.ndarray, "boxes 4"]) -> Box:
     return np.concatenate([boxes[:, :2].min(axis=0), boxes[:, 2:].max(axis=0)])
 
 
@@ -21,7 +21,7 @@ def grow(box: Box, share: float) -> Box:
     return box + share * np.concatenate([-size, size], axis=-1)
 
 
-def overlap(box: Box, others: Box) -> Float[np.ndarray, " *boxes"]:
+def overlap(box: Box, others: Box) -> Float[np.ndarray, "..."]:
     """Intersection over union."""
     sides = np.minimum(box[..., 2:], others[..., 2:]) - np.maximum(box[..., :2], others[..., :2])
     shared = sides.clip(0).prod(axis=-1)

@@ -21,7 +21,7 @@ def encode(numbers: Sequence[str], slots: int) -> Int[np.ndarray, "numbers slots
     return classes
 
 
-def from_slots(lengths: Float[np.ndarray, " slots+2"], digits: Float[np.ndarray, "slots 11"]) -> Readings:
+def from_slots(lengths: Float[np.ndarray, " lengths"], digits: Float[np.ndarray, "slots 11"]) -> Readings:
     """The best number of each length, from heads for the length and for each digit.
 
     A number's probability is that of its length times those of its digits, as in Goodfellow et al.

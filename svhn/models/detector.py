@@ -26,7 +26,7 @@ def cell_centres(rows: int, columns: int) -> Float[np.ndarray, "rows columns 2"]
 
 
 def to_offsets(
-    boxes: Float[Array, "*cells 4"], centres: Float[np.ndarray, "..."]
+    boxes: Float[Array, "*#cells 4"], centres: Float[np.ndarray, "..."]
 ) -> Float[Array, "*cells 4"]:
     middle, size = (boxes[..., :2] + boxes[..., 2:]) / 2, boxes[..., 2:] - boxes[..., :2]
     shift, stretch = (middle - centres) / _TYPICAL_SIZE, jnp.log(size / _TYPICAL_SIZE)

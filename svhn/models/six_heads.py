@@ -6,7 +6,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float, Real
 
 from common.nn.compute import PLAIN, Compute
 from common.nn.layers import Conv, Dropout, max_pool
@@ -74,8 +74,8 @@ class SixHeads(nn.Module):
 
     @nn.compact
     def __call__(
-        self, crops: UInt8[Array, "batch height width"], train: bool = False
-    ) -> tuple[Float[Array, "batch slots+2"], Float[Array, "batch slots 11"]]:
+        self, crops: Real[Array, "batch height width"], train: bool = False
+    ) -> tuple[Float[Array, "batch lengths"], Float[Array, "batch slots 11"]]:
         dense = functools.partial(nn.Dense, kernel_init=_XAVIER, dtype=self.compute.dtype)
         drop = functools.partial(Dropout(self.dropout), train=train)
         drop_inside = drop if self.variant == "best" else lambda x: x

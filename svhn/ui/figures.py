@@ -81,7 +81,7 @@ def _readings(title: str, evaluation: Evaluation, rows: list[int], reader: Reade
     for row in rows:
         photo, reading = evaluation.photos[row], evaluation.readings[row]
         picture = photo.crop() if reader.takes_crops else photo.decode()
-        found = np.array([reading.box] if reading.box else [])
+        found = np.reshape(reading.box or [], (-1, 4))
         lines = [
             f"True {photo.number}, read as {reading.number or 'nothing'}",
             f"{evaluation.confidences[row]:.0%} sure",

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple, Protocol
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, Float, Real
 
 from common.data.images import Source
 from common.nn.compute import Variables
@@ -42,7 +42,7 @@ def in_batches(function: Callable[[Array], Any], rows: Sequence[np.ndarray], siz
 
 
 def read_views(
-    network: nn.Module, variables: Variables, crops: UInt8[Array, "batch height width"]
+    network: nn.Module, variables: Variables, crops: Real[Array, "batch height width"]
 ) -> Float[Array, "batch views columns 11"]:
     """The columns' probabilities for the crop, and for its negative shifted a little each way."""
     padded = jnp.pad(crops.astype(jnp.float32), ((0, 0), (1, 1), (2, 2)), mode="edge")
