@@ -7,6 +7,7 @@ import shutil
 
 import pytest
 
+from launch.commands import find_task
 from tests.released.cases import CASES, OWN_DATA
 
 ALL = CASES | OWN_DATA | {"eager_photo": CASES["photo"]}
@@ -54,6 +55,13 @@ def test_a_finished_run_predicts_and_scores_the_same(released, command_here, tmp
         done = command_here(f"{CASES[name].task}.evaluate", f"--workdir={folder}", *flags)
         assert done.returncode == 0, done.stderr
         assert_scores_as_released(released, name, {split: json.loads(done.stdout)[split]})
+
+
+@pytest.mark.parametrize("name", ["learning_encoder", "frozen_encoder", "crop", "cnn"])
+def test_a_run_is_exported_as_a_model_folder(released, tmp_path, name):
+    find_task(CASES[name].task).export(released / "finished" / name, tmp_path)
+    assert_predicts_as_released(released, name, tmp_path)
+    assert not (tmp_path / "seen.safetensors").exists()
 
 
 def test_a_photo_model_finds_the_same_numbers(released):
