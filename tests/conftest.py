@@ -8,7 +8,7 @@ from pathlib import Path
 import jax
 import pytest
 
-from common.system import allocator
+from tests import shapes
 
 ROOT = Path(__file__).parent.parent
 # The tests spend far longer compiling than computing. With these, XLA compiles in a third of the time.
@@ -16,9 +16,13 @@ QUICK_COMPILING = "--xla_backend_optimization_level=1 --xla_llvm_disable_expensi
 if jax.__version_info__ < (0, 11):  # later releases may not know these
     QUICK_COMPILING += " --xla_cpu_use_fusion_emitters=false --xla_cpu_parallel_codegen_split_count=1"
 
+shapes.install()
+
 
 def pytest_configure():
     """Workers and commands inherit the environment."""
+    from common.system import allocator
+
     allocator.reuse_freed_memory()
     allocator.collect_garbage_rarely()
     os.environ.pop("PYTHONDONTWRITEBYTECODE", None)  # or each command would compile its modules again
@@ -63,6 +67,15 @@ def session_cache(tmp_path_factory):
         patch.setenv("MPLCONFIGDIR", os.environ.get("MPLCONFIGDIR") or str(user_cache / "matplotlib"))
         patch.setenv("XDG_CACHE_HOME", str(tmp_path_factory.mktemp("cache")))
         yield
+
+
+@pytest.fixture(autouse=True)
+def shapes_are_as_annotated():
+    yield
+    found = [f"{place}: {fault}" for place, fault in shapes.mismatches.items()]
+    shapes.mismatches.clear()
+    if found:
+        pytest.fail("\n".join(["These arrays are not as annotated:", *found]), pytrace=False)
 
 
 @pytest.fixture(scope="module")
