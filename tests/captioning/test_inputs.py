@@ -5,10 +5,13 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from captioning.config import Encoder
+from captioning.config import Encoder, Settings
 from captioning.data import inputs, photos
+from captioning.models import saved
 from captioning.models.encoders.spec import declared
 from captioning.models.features import Extractor, FrozenEncoder
+from captioning.text import corpus, vocabulary
+from captioning.training import job
 from common.data import dataset, images
 from common.nn.compute import PLAIN
 
@@ -23,6 +26,9 @@ class Corners(Extractor):
         return {"pooled": pixels[:, 0, [0, -1]].astype(float)}
 
 
+FROZEN = FrozenEncoder(Corners(SPEC, 0, PLAIN), {}, "corners")
+
+
 @pytest.fixture(scope="module")
 def split():
     def picture(index):
@@ -33,8 +39,7 @@ def split():
 
 
 def loader(split, **settings):
-    frozen = FrozenEncoder(Corners(SPEC, 0, PLAIN), {}, "corners")
-    return inputs.for_training(split, SPEC, frozen.encoding, Encoder(**settings))
+    return inputs.for_training(split, SPEC, FROZEN.encoding, Encoder(**settings))
 
 
 def flips(corners):
@@ -52,7 +57,20 @@ def test_two_cached_views_show_each_picture_from_both_sides(split):
     assert (first != second).all() and 16 < first.sum() < 48
 
 
-def test_without_the_cache_every_step_has_its_own_crop(split):
-    load, random = loader(split, cache=False), np.random.default_rng(0)
-    first, second = (flips(load(ROWS, random.random((64, 3)))[:, 0, [0, -1]]) for _ in range(2))
-    assert 16 < (first != second).sum() < 48
+def test_without_the_cache_every_step_encodes_a_fresh_crop(split):
+    settings = Settings().updated({"encoder.cache": False, "batch_size": 16})
+    captions = split.column("captions")
+    texts = corpus.build(captions, vocabulary.learn(captions, 1), 0)
+    model = replace(saved.build_model(settings, SPEC, texts.tokenizer), extractor=FROZEN.extractor)
+    data = dataset.Dataset({"train": split, "validation": split}, [], {})
+    (phase,) = job.build_job(settings, data, texts, model, {}, FROZEN, None).phases
+
+    def epoch(first):
+        batches = [phase.prepare({}, phase.load(step), step) for step in range(first, first + 4)]
+        corners = np.concatenate([batch["inputs"]["pooled"] for batch in batches])
+        return corners[np.argsort(np.concatenate([phase.plan.rows(first + n) for n in range(4)]))]
+
+    epochs = np.stack([epoch(first) for first in range(0, 32, 4)])
+    assert 16 < (flips(epochs[0]) != flips(epochs[1])).sum() < 48
+    # The cache would have two views of a picture.
+    assert min(len(np.unique(epochs[:, row], axis=0)) for row in ROWS) > 3

@@ -5,11 +5,12 @@ import numpy as np
 import optax
 import pytest
 
+from captioning.config import Settings
 from captioning.models.decoders.recurrent import Recurrent
 from captioning.models.decoding import Decoding
 from captioning.models.model import Model
 from captioning.text import corpus, vocabulary
-from captioning.training import cross_entropy, self_critical
+from captioning.training import cross_entropy, job, self_critical
 from common.data.batches import Plan
 
 DECODER = Recurrent(vocabulary_size=8, embedding=4, hidden=4, freeze_statistics=True)
@@ -78,3 +79,16 @@ def test_descent_favours_the_better_caption_whatever_the_rewards_level(variables
 
     np.testing.assert_allclose(bias_gradient(1.0, 0.0), [0, 0, 0, 0, -0.5, 0.5, 0, 0], atol=1e-6)
     np.testing.assert_allclose(bias_gradient(6.0, 5.0), bias_gradient(1.0, 0.0), atol=1e-6)
+
+
+@pytest.mark.parametrize(("phase", "rate"), [("optimizer", 1e-2), ("self_critical.optimizer", 1e-3)])
+def test_the_encoder_learns_at_its_own_rate_which_falls_with_the_decoders(phase, rate):
+    plain = {"name": "sgd", "momentum": 0, "schedule": "linear", "warmup": 0, "clip_norm": 0}
+    changes = {"encoder": {"train": True, "learning_rate": 1e-4}, "optimizer.learning_rate": 1e-2}
+    settings = Settings().updated(changes).updated({phase: plain | {"learning_rate": rate}})
+    optimizer = job._optimizer(settings[phase], 4, settings)
+    ones = {"encoder": {"kernel": np.ones(1)}, "words": {"encoder": np.ones(1)}}
+    state = optimizer.init(ones)
+    for share in (1, 0.75):
+        steps, state = optimizer.update(ones, state, ones)
+        np.testing.assert_allclose(jax.tree.leaves(steps), [[-share * rate / 100], [-share * rate]], 1e-5)
