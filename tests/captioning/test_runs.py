@@ -1,5 +1,6 @@
 """Whole runs, through the interfaces that users call. They share one trained model, so they share a file."""
 
+import io
 import json
 import shutil
 from contextlib import ExitStack
@@ -20,6 +21,7 @@ from captioning.score import score_files
 from common.errors import UserError
 from common.runs import history
 from common.runs.folder import Folder
+from common.serving.rows import write_csv
 from tests.browser import open_app
 
 
@@ -31,9 +33,10 @@ def read_json(path):
 def photos(write_flickr8k, tmp_path_factory):
     """Scenes in which a circle has a name that the demo model does not know."""
     folder = tmp_path_factory.mktemp("photos")
-    return write_flickr8k(
-        folder, lambda scene: scene.caption.replace("circle", "ball"), train=40, dev=9, test=21
-    )
+    write_flickr8k(folder, lambda scene: scene.caption.replace("circle", "ball"), train=40, dev=9, test=21)
+    with (folder / "Flickr8k.token.txt").open("a") as file:
+        file.write(f"0.jpg#0\t{'a red square ' * 7}\n")
+    return folder
 
 
 @pytest.fixture(scope="module")
@@ -97,6 +100,35 @@ def test_fine_tuning_learns_a_new_word_in_two_phases(tuned_run, demo_run):
     assert sum("ball" in caption for caption in captions) >= 3
     rows = history.read(Folder.open(tuned_run, Settings))
     assert list(dict.fromkeys(row["phase"] for row in rows)) == ["cross-entropy", "self-critical"]
+
+
+def test_published_captions_are_cut_at_twenty_words_and_counted(tuned_run):
+    assert read_json(tuned_run / "model/config.json")["data"]["max_words"] == 20
+    assert read_json(tuned_run / "results.json")["validation"]["training_captions_cut"] == 1
+
+
+def test_a_long_caption_of_ones_own_is_written_whole_and_shared_references_have_no_cider(train, tmp_path):
+    sentence = "一只棕色的小狗在绿草地上追着红皮球跑过那条弯曲河边木桥"
+    for index in range(20):
+        scenes.draw(scenes.scene("new", index)).save(tmp_path / f"{index}.png")
+    rows = [f"{index}.png,{sentence},{'train' if index < 16 else 'val'}" for index in range(20)]
+    (tmp_path / "captions.csv").write_text("\n".join(["image,caption,split", *rows]), "utf-8")
+    small = {"model__attention": "none", "optimizer__name": "adam", "optimizer__learning_rate": 0.01}
+    scores = train(tmp_path / "run", data__source=tmp_path / "captions.csv", epochs=25, **small)["validation"]
+    assert (len(sentence), scores["training_captions_cut"], scores["cider"]) == (27, 0, None)
+    assert "share their references" in scores["why_no_cider"]
+    first = read_json(tmp_path / "run/captions/validation.json")[0]
+    assert (first["caption"], first["cut_off"]) == (sentence, False)
+
+
+def test_a_card_has_the_terms_of_all_that_the_model_learned_from(tuned_run):
+    terms = (tuned_run / "model/README.md").read_text().partition("## Terms")[2]
+    assert "generated" in terms and "Flickr8k" in terms and "research use" in terms
+
+
+def test_the_new_columns_follow_the_released_ones(demo_run):
+    write_csv([], captioning.load(demo_run, attention="maps"), table := io.StringIO())
+    assert table.getvalue().startswith("file,caption,attention,error,confidence,cut_off")
 
 
 def test_a_photo_gets_one_caption_alone_in_a_batch_and_in_evaluation(tuned_run, photos):
@@ -187,7 +219,7 @@ def test_the_feature_cache_continues_and_is_keyed_by_what_affects_it(
     assert len({view.folder for view in [plain, *others]}) == 6
 
 
-def test_a_fresh_crop_at_every_step_trains_as_the_cache_does(train, fine_tuning, tuned_run, tmp_path):
+def test_encoding_at_every_step_trains_as_the_cache_does(train, fine_tuning, tuned_run, tmp_path):
     train(tmp_path, **fine_tuning | {"encoder__cache": False, "self_critical__epochs": 0})
     fresh, cached = (history.read(Folder.open(folder, Settings))[0] for folder in (tmp_path, tuned_run))
     assert fresh["loss"] == pytest.approx(cached["loss"], rel=1e-2)
@@ -198,6 +230,8 @@ def test_a_fresh_crop_at_every_step_trains_as_the_cache_does(train, fine_tuning,
     [
         ({"encoder__name": "resnet18", "encoder__weights": "absent.safetensors"}, "No weights at"),
         ({"encoder__train": False}, "starts at random"),
+        ({"encoder__grid": 0}, "at least 2"),
+        ({"model__decoder": "transformer", "model__heads": 5}, "a divisor of"),
         ({"model__cell": "rnn"}, "one of lstm, gru"),
         ({"data__source": "flicker8k"}, "neither a known name nor an existing path"),
     ],
