@@ -1,17 +1,24 @@
 """Prints BLEU-1..4, ROUGE-L and CIDEr-D of a COCO results file, as coco-caption computes them."""
 
 import logging
+import os
+import sys
+from collections.abc import Sequence
+from contextlib import redirect_stdout
 from pathlib import Path
 
 from captioning import metrics
 from captioning.data import coco_json
+from captioning.metrics import java
 from common.errors import UserError
 from common.system.commands import Parser, entry_point, print_json
 
 logger = logging.getLogger("optotype")
 
 
-def score_files(references_path: Path, results_path: Path) -> dict[str, float | None]:
+def score_files(
+    references_path: Path, results_path: Path, also: Sequence[str] = ()
+) -> dict[str, float | None]:
     """Scores the images that have a result, and only those, as coco-caption does."""
     images = coco_json.read_annotations(references_path.read_bytes(), str(references_path))
     results = coco_json.read_results(results_path.read_bytes(), str(results_path))
@@ -31,10 +38,14 @@ def score_files(references_path: Path, results_path: Path) -> dict[str, float | 
         )
     if unscored := len(references) - len(results):
         logger.warning("Not scored, for lack of a result: %d of %d images.", unscored, len(references))
-    scorer = metrics.Scorer([references[str(result.id)] for result in results])
+    candidates, truth = (
+        [result.caption for result in results],
+        [references[str(result.id)] for result in results],
+    )
+    scorer = metrics.Scorer(truth)
     if scorer.why_no_cider:
         logger.warning(scorer.why_no_cider)
-    return scorer.score([result.caption for result in results])
+    return scorer.score(candidates) | {name: java.score(name, candidates, truth) for name in also}
 
 
 @entry_point
@@ -44,8 +55,16 @@ def main() -> None:
         "--references", type=Path, required=True, metavar="FILE", help="COCO annotations JSON"
     )
     parser.add_argument("--results", type=Path, required=True, metavar="FILE", help="COCO results JSON")
+    for name in java.NEEDS:
+        parser.add_argument(f"--{name}", action="store_true", help=f"also {name.upper()}, which needs Java")
     arguments = parser.parse_args()
-    print_json(score_files(arguments.references, arguments.results))
+    # SPICE prints from Python and from Java, and standard output is for the scores.
+    sys.stdout = os.fdopen(os.dup(sys.stdout.fileno()), "w")
+    os.dup2(sys.stderr.fileno(), 1)
+    with redirect_stdout(sys.stderr):
+        also = [name for name in java.NEEDS if getattr(arguments, name)]
+        scores = score_files(arguments.references, arguments.results, also)
+    print_json(scores)
 
 
 if __name__ == "__main__":
