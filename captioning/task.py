@@ -1,5 +1,6 @@
 """The task's record, by which the commands and the launchers know it."""
 
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +26,12 @@ def _predictor(model: Any, **options: Any) -> Any:
     return Captioner(model, **options)
 
 
+def _submission(paths: Sequence[Path]) -> Any:
+    from captioning.serving.submission import plan
+
+    return plan(paths)
+
+
 def _page() -> Any:
     from captioning.ui.page import PAGE
 
@@ -39,5 +46,6 @@ TASK = Task(
     _page,
     scores=("bleu1", "bleu2", "bleu3", "bleu4", "cider"),
     version_1_files=("vocabulary.json", "encoder.safetensors"),
+    formats={"coco": _submission},
 )
 train, evaluate = TASK.train, TASK.evaluate

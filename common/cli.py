@@ -53,8 +53,10 @@ def predict(task: Task[Any], description: str | None, **flags: dict[str, Any]) -
     output = as_path(arguments.output, "--output") if arguments.output else None
     if output and output.exists():
         raise UserError(f"{output} exists already. Delete it, or give another --output.")
-    files = predictors.find_pictures(arguments.paths)
-    write = rows.WRITERS.get(arguments.format) or task.formats[arguments.format](files)
+    if arguments.format in task.formats:
+        files, write = task.formats[arguments.format](arguments.paths)
+    else:
+        files, write = predictors.find_pictures(arguments.paths), rows.WRITERS[arguments.format]
     options = {name: getattr(arguments, name) for name in flags}
     predictor = task.load(_start(task, arguments), **options)
     if failures := rows.deliver(predictor, files, write, output, options):

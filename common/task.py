@@ -45,8 +45,10 @@ class Task(Generic[S]):
     scores: tuple[str, ...]  # those that compare models, the most telling last
     ready: Path | None = None  # the model folder that answers when none is given
     version_1_files: tuple[str, ...] = ()  # what a model needs beside its weights, in a run of that format
-    # Further formats of `predict`. Each sees the files first, and so can refuse them before any slow work.
-    formats: Mapping[str, Callable[[Sequence[Path]], "Writer"]] = field(default_factory=dict)
+    # Further formats of `predict`. From its paths, each gives the files and a writer, or refuses at once.
+    formats: Mapping[str, Callable[[Sequence[Path]], tuple[list[Path], "Writer"]]] = field(
+        default_factory=dict
+    )
 
     @property
     def name(self) -> str:

@@ -25,12 +25,14 @@ class Result(NamedTuple):
     caption: str
 
 
-def read_annotations(content: bytes, name: str) -> list[AnnotatedImage]:
+def read_annotations(content: bytes, name: str, images_only: bool = False) -> list[AnnotatedImage]:
     """Lists the file's `images` in order, captioned or not, then any that only its `annotations` mention.
 
     `name` stands for the file in error messages.
     """
     document = _parse(content, name)
+    if images_only and isinstance(document, dict):
+        document["annotations"] = []
     if not isinstance(document, dict) or not isinstance(document.get("annotations"), list):
         found = "a list, like a results file" if isinstance(document, list) else 'no "annotations" list'
         raise UserError(f"{name} holds {found}. Give reference captions as {_ANNOTATIONS_FORMAT}.")
@@ -77,6 +79,11 @@ def read_results(content: bytes, name: str) -> list[Result]:
             raise UserError(f"{where} is a second caption for image {image_id!r}. Keep one for each image.")
         results[str(image_id)] = Result(image_id, _text(entry, "caption", where))
     return list(results.values())
+
+
+def typed_id(text: str) -> ImageId:
+    """A number where that loses nothing, since COCO's own tools tell 42 from "42"."""
+    return int(text) if text.isdecimal() and text == str(int(text)) else text
 
 
 def _parse(content: bytes, name: str) -> Any:

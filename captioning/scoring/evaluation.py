@@ -9,6 +9,7 @@ from jaxtyping import Float
 
 from captioning import metrics
 from captioning.data import inputs
+from captioning.data.coco_json import typed_id
 from captioning.data.feature_cache import encoder_batch_size
 from captioning.models.captions import Caption, read
 from captioning.models.decoding import Captions
@@ -71,9 +72,7 @@ class Evaluator:
 
     def as_coco_results(self, assessment: Assessment) -> bytes:
         """COCO's results format, with each picture's own score."""
-        ids = [
-            int(id_) if id_.isdecimal() and id_ == str(int(id_)) else id_ for id_ in self.split.column("id")
-        ]
+        ids = list(map(typed_id, self.split.column("id")))
         ciders = (
             [None] * len(ids) if assessment.metrics["cider"] is None else assessment.ciders.round(5).tolist()
         )
