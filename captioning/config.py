@@ -1,6 +1,7 @@
 """The default settings: the report's ResNet + LSTM model on COCO."""
 
 from dataclasses import field
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from common.config import shared
@@ -8,6 +9,7 @@ from common.config.fields import (
     Count,
     Incidental,
     Location,
+    Must,
     Natural,
     NonNegative,
     Options,
@@ -21,6 +23,8 @@ from common.config.shared import Optimizer
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
+READY, READY_FOLDER = "ready", Path(__file__).with_name("ready")  # the captioner that comes with the package
+
 
 class Data(shared.Data):
     source: Annotated[str, Location(("coco", "flickr8k", "demo"))] = "coco"
@@ -29,6 +33,9 @@ class Data(shared.Data):
     min_count: Count = 5  # rarer words are unknown
     max_words: Natural = 0  # 0: the report's 20 on published data, and the longest caption of your own
     captions_per_picture: Natural = 0  # above 0, batches are of pictures, with up to this many captions each
+    sentences: bool = False  # SmolVLM learns each caption with a capital and a full stop, not as it is
+    # Above 0, a run uses no more than this many pictures of each split.
+    limit: Annotated[int, Must("0, or at least 2", lambda n: n == 0 or n >= 2)] = 0
     buckets: Count = 4  # batches are padded to this many different lengths
 
 
@@ -48,7 +55,7 @@ class Encoder(Section):
 class Model(Section):
     """A decoder gets those of these settings that its class has as fields."""
 
-    decoder: str = "recurrent"  # or "transformer", or your own module:Class
+    decoder: str = "recurrent"  # or "transformer", "smolvlm", or your own module:Class
     options: Options = field(default_factory=dict)  # further arguments of its class
     cell: Literal["lstm", "gru"] = "lstm"
     attention: Literal["none", "channel", "spatial"] = "none"  # the report's is over channels
@@ -57,6 +64,7 @@ class Model(Section):
     hidden: Count = 512
     layers: Count = 2  # of the Transformer
     heads: Count = 4
+    rank: Count = 8  # of SmolVLM's adapters
     dropout: Share = 0.0
     tie_embeddings: bool = False
 
@@ -80,15 +88,23 @@ class Settings(shared.LoopSettings):
     # At the report's constant learning rate, the raw weights' CIDEr swings widely from epoch to epoch.
     average_decay: Share = 0.995
     label_smoothing: Share = 0.0
-    init_from: Annotated[str, Location()] = ""  # a run or a model to fine-tune
+    init_from: Annotated[str, Location((READY,))] = ""  # a run or a model to fine-tune
     # A caption never has a phrase of this many words twice; 0 allows it. It leaves the training steps alone.
     no_repeat_ngram: Annotated[Natural, Incidental()] = 0
     encoder: Encoder = Encoder()
     model: Model = Model()
     self_critical: SelfCritical = SelfCritical()
 
+    @property
+    def is_adapter(self) -> bool:
+        """Whether the model is a small addition to a frozen vision-language model."""
+        return self.model.decoder == "smolvlm"
+
     def checked(self) -> Self:
         super().checked()
+        if self.is_adapter:
+            self.require("encoder.name", self.encoder.name == "smolvlm", "smolvlm, as the decoder is")
+            self.require("encoder.train", not self.encoder.train, "False, as only SmolVLM's adapters learn")
         divides = self.model.decoder != "transformer" or self.model.embedding % self.model.heads == 0
         self.require("model.heads", divides, f"a divisor of config.model.embedding, {self.model.embedding}")
         return self

@@ -1,22 +1,25 @@
 """Where settings become data, a model, a run and its scores."""
 
 from collections.abc import Mapping, Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import jax
 import numpy as np
 
-from captioning.config import Settings
+from captioning.config import READY, READY_FOLDER, Settings
 from captioning.data import sources, terms
 from captioning.models import saved
 from captioning.models.encoders import weights
 from captioning.models.encoders.spec import EncoderSpec
 from captioning.models.features import FrozenEncoder
+from captioning.models.smolvlm import SmolVLM
 from captioning.scoring.evaluation import Evaluator, picture_hashes
 from captioning.serving.predictor import Captioner
 from captioning.text import corpus as corpora
 from captioning.text import vocabulary
+from captioning.text.tokenizer import Tokenizer
 from captioning.training import fine_tuning, job
 from captioning.ui import figures
 from common.data.dataset import Dataset, Split
@@ -34,12 +37,13 @@ class _Encoder(NamedTuple):
     params: Any  # None if it starts at random
     fingerprint: str
     terms: list[str]
+    base: SmolVLM | None = None  # the whole model, if its language model is to be adapted
 
 
 def train(settings: Settings, workdir: Path | None) -> Results:
     fingerprints, parent, parent_seen = {}, None, {}
     if settings.init_from:
-        earlier = Folder.open(settings.init_from, Settings)
+        earlier = Folder.open(READY_FOLDER if settings.init_from == READY else settings.init_from, Settings)
         is_same = settings.encoder.weights in ("", earlier.settings.encoder.weights)
         settings.require("encoder.weights", is_same, "empty, as init_from brings its own encoder")
         settings = fine_tuning.adopt_architecture(settings, earlier)
@@ -50,9 +54,10 @@ def train(settings: Settings, workdir: Path | None) -> Results:
             parent.encoder_params,
             parent.frozen.fingerprint if parent.frozen else fingerprints["earlier run"],
             saved.read_terms(earlier.model),
+            parent.base,
         )
     else:
-        needs_regions = saved.build_decoder(settings, 1).needs_regions
+        needs_regions = not settings.is_adapter and saved.build_decoder(settings, 1).needs_regions
         settings.require("encoder.grid", settings.encoder.grid >= 2 or not needs_regions, "at least 2")
         settings, encoder = _pretrained_encoder(settings)
     fingerprints["encoder"] = encoder.fingerprint
@@ -64,13 +69,14 @@ def train(settings: Settings, workdir: Path | None) -> Results:
             "train split, and two or more validation pictures to choose the model by. "
             "Add them to its split column or, for Flickr8k, add its train and dev lists."
         )
-    captions = data["train"].column("captions")
-    tokenizer = vocabulary.learn(captions, settings.data.min_count, parent.vocabulary.words if parent else ())
+    data = _limited(data, settings.data.limit)
+    captions, base = data["train"].column("captions"), encoder.base
+    tokenizer = _tokenizer(settings, captions, base, parent)
     usual = parent.model.decoding.max_words if parent else corpora.USUAL_MAX_WORDS
     limit = settings.data.max_words or _fixed_limit(workdir) or (0 if data.is_own else usual)
     corpus = corpora.build(captions, tokenizer, limit, at_least=max(usual, corpora.USUAL_MAX_WORDS))
     settings = settings.updated({"data.max_words": corpus.max_words})
-    model = saved.build_model(settings, encoder.spec, tokenizer)
+    model = saved.build_model(settings, encoder.spec, tokenizer, base)
     frozen = (
         None
         if settings.encoder.train
@@ -83,9 +89,9 @@ def train(settings: Settings, workdir: Path | None) -> Results:
 
     with runs.start(settings, workdir, fingerprints) as run:
         run.save_arrays(seen, seens.SEEN_FILE)
-        saved.write(run.model, encoder.spec, tokenizer, frozen, all_terms)
+        saved.write(run.model, encoder.spec, tokenizer, frozen, all_terms, base)
         work = job.build_job(
-            settings, data, corpus, model, encoder.params, frozen, parent.variables if parent else None
+            settings, data, corpus, model, encoder.params, frozen, parent.learned if parent else None, base
         )
         variables = loop.fit(work, run)
         results = {}
@@ -125,6 +131,25 @@ class Examiner(evaluation.Examiner[Split]):
         return evaluation.Assessment(found.metrics, figures.sections(examples, found, None), files)
 
 
+def _limited(data: Dataset, limit: int) -> Dataset:
+    """Evenly spaced pictures, since a source may be in order of subject."""
+    fewer = {
+        name: split.take(np.arange(limit) * len(split) // limit)
+        for name, split in data.splits.items()
+        if 0 < limit < len(split)
+    }
+    return replace(data, splits={**data.splits, **fewer})
+
+
+def _tokenizer(
+    settings: Settings, captions: Sequence[Sequence[str]], base: SmolVLM | None, parent: saved.Saved | None
+) -> Tokenizer:
+    if base:
+        return base.tokenizer(settings.data.sentences)
+    known = parent.vocabulary.words if parent and isinstance(parent.vocabulary, vocabulary.Vocabulary) else ()
+    return vocabulary.learn(captions, settings.data.min_count, known)
+
+
 def _fixed_limit(workdir: Path | None) -> int:
     """A run of the first format resumes with the limit that it has, which did not follow the data."""
     if not (workdir and (workdir / manifest.CONFIG_FILE).is_file()):
@@ -144,6 +169,8 @@ def _pretrained_encoder(settings: Settings) -> tuple[Settings, _Encoder]:
         jax.eval_shape(spec.initialize, jax.random.key(0))  # finds its mistakes before the data is prepared
         return settings, _Encoder(spec, None, "none", [])
     under = f"the licence {licence}" if licence else "their own licence"
-    notice = f"Its encoder's weights come from `{source.name or source.path.name}`, under {under}."
+    base = SmolVLM(source) if settings.is_adapter else None
+    part, params = ("frozen", base.encoder_params(spec)) if base else ("encoder's", params)
+    notice = f"Its {part} weights come from `{source.name or source.path.name}`, under {under}."
     pinned = settings.updated({"encoder.revision": source.revision})
-    return pinned, _Encoder(spec, params, source.fingerprint, [notice])
+    return pinned, _Encoder(spec, params, source.fingerprint, [notice], base)

@@ -3,6 +3,7 @@
 import hashlib
 from dataclasses import dataclass
 from functools import cached_property, partial
+from operator import itemgetter
 from typing import Any
 
 import jax
@@ -16,6 +17,7 @@ from common.nn.compute import Compute
 
 # "pooled": [batch, width] and, for a decoder that needs regions, "grid": [batch, regions, channels]
 Features = dict[str, Any]
+LARGE_CROP = 384  # a CPU takes such pictures one at a time, since several would not fit its cache
 
 
 @dataclass(frozen=True)
@@ -32,7 +34,11 @@ class Extractor:
     def frozen(self, params: Any, pixels: UInt8[Array, "batch crop crop 3"]) -> Features:
         """Rounded to half precision, as the cache stores them."""
         limit = jnp.finfo(jnp.float16).max
-        return jax.tree.map(lambda array: array.clip(-limit, limit).astype(jnp.float16), self(params, pixels))
+        if self.compute.kernels == "cpu" and self.spec.crop >= LARGE_CROP:
+            features = jax.lax.map(lambda one: jax.tree.map(itemgetter(0), self(params, one[None])), pixels)
+        else:
+            features = self(params, pixels)
+        return jax.tree.map(lambda array: array.clip(-limit, limit).astype(jnp.float16), features)
 
     def blank_pixels(self) -> UInt8[Array, "1 crop crop 3"]:
         return jnp.zeros((1, self.spec.crop, self.spec.crop, 3), jnp.uint8)

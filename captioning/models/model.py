@@ -8,10 +8,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from captioning.models.decoders.base import FROZEN, Decoder
+from captioning.models.decoders.base import Decoder
 from captioning.models.decoding import Captions, Decoding, generate
 from captioning.models.features import Extractor, Features
-from common.nn.compute import PLAIN, Variables
+from common.nn.compute import FROZEN, PLAIN, Variables
 
 
 @dataclass(frozen=True)

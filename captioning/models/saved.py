@@ -1,7 +1,11 @@
 """A captioner's files in a model folder, and the model that the settings describe."""
 
 from dataclasses import dataclass, fields
+from functools import cached_property
 from typing import Any
+
+import jax
+import numpy as np
 
 from captioning.config import Settings
 from captioning.models.decoders.base import Decoder
@@ -11,6 +15,7 @@ from captioning.models.decoding import Decoding
 from captioning.models.encoders.spec import EncoderSpec, declared, hashable
 from captioning.models.features import Extractor, FrozenEncoder
 from captioning.models.model import Model
+from captioning.models.smolvlm import SmolVLM
 from captioning.text.tokenizer import Tokenizer
 from captioning.text.vocabulary import Vocabulary
 from common.config import parts
@@ -29,19 +34,26 @@ class Saved:
     """All that is needed in order to caption."""
 
     model: Model
-    vocabulary: Vocabulary
-    variables: Variables
+    vocabulary: Tokenizer
+    learned: Variables
     frozen: FrozenEncoder | None
+    base: SmolVLM | None  # the frozen model, if this is an adapter
+
+    @cached_property
+    def variables(self) -> Variables:
+        return self.learned | (devices.replicate_locally(self.base.frozen_variables()) if self.base else {})
 
     @property
     def encoder_params(self) -> Any:
-        return self.frozen.params if self.frozen else self.variables["params"].get("encoder", {})
+        return self.frozen.params if self.frozen else self.learned["params"].get("encoder", {})
 
 
 def build_decoder(settings: Settings, vocabulary_size: int) -> Decoder:
     name = settings.model.decoder
     is_known = name in DECODERS or ":" in name
-    settings.require("model.decoder", is_known, f"one of {', '.join(DECODERS)}, or your own module:Class")
+    settings.require(
+        "model.decoder", is_known, f"one of {', '.join(DECODERS)}, smolvlm, or your own module:Class"
+    )
     kind = DECODERS.get(name) or parts.find(name, Decoder)
     wanted = {field.name for field in fields(kind)} - {"decoder", "options"}
     arguments = {key: value for key, value in settings.model.to_dict().items() if key in wanted}
@@ -56,9 +68,16 @@ def build_decoder(settings: Settings, vocabulary_size: int) -> Decoder:
         raise UserError(f"config.model.options do not suit {name}: {error}.") from error
 
 
-def build_model(settings: Settings, spec: EncoderSpec, tokenizer: Tokenizer) -> Model:
-    decoder = build_decoder(settings, len(tokenizer))
-    extractor = Extractor(spec, settings.encoder.grid * decoder.needs_regions, decoder.compute)
+def build_model(
+    settings: Settings, spec: EncoderSpec, tokenizer: Tokenizer, base: SmolVLM | None = None
+) -> Model:
+    if base:
+        decoder: Decoder = base.decoder(tokenizer, settings.model.rank, devices.compute(settings.precision))
+        grid = spec.options["tower"]["side"] // spec.options["square"]
+    else:
+        decoder = build_decoder(settings, len(tokenizer))
+        grid = settings.encoder.grid * decoder.needs_regions
+    extractor = Extractor(spec, grid, decoder.compute)
     decoding = Decoding(
         tokenizer.special, settings.data.max_words, settings.no_repeat_ngram, devices.is_one_cpu()
     )
@@ -68,31 +87,38 @@ def build_model(settings: Settings, spec: EncoderSpec, tokenizer: Tokenizer) -> 
 def write(
     folder: Folder[Settings],
     spec: EncoderSpec,
-    vocabulary: Vocabulary,
+    tokenizer: Tokenizer,
     frozen: FrozenEncoder | None,
     terms: list[str],
+    base: SmolVLM | None = None,
 ) -> None:
     """Everything but the model, which the training loop writes."""
-    folder.write_json(VOCABULARY_FILE, vocabulary.words)
     folder.write_json(SPEC_FILE, spec.to_json())
     folder.write_json(TERMS_FILE, terms)
-    if frozen:
+    if isinstance(tokenizer, Vocabulary):
+        folder.write_json(VOCABULARY_FILE, tokenizer.words)
+    if base:
+        base.name_in(folder)
+    elif frozen:
         folder.save_arrays(frozen.params, ENCODER_FILE, fingerprint=frozen.fingerprint)
 
 
 def read(folder: Folder[Settings]) -> Saved:
-    variables = devices.replicate_locally(folder.load_arrays())
-    vocabulary = Vocabulary(folder.read_json(VOCABULARY_FILE))
-    is_described = (folder.path / SPEC_FILE).exists()  # a model of the first format only names its encoder
-    spec = (
-        EncoderSpec(**folder.read_json(SPEC_FILE)) if is_described else declared(folder.settings.encoder.name)
+    settings = folder.settings
+    stored = jax.tree.map(
+        lambda a: a.astype(np.float32) if a.dtype == np.float16 else a, folder.load_arrays()
     )
-    model = build_model(folder.settings, spec, vocabulary)
+    is_described = (folder.path / SPEC_FILE).exists()  # a model of the first format only names its encoder
+    spec = EncoderSpec(**folder.read_json(SPEC_FILE)) if is_described else declared(settings.encoder.name)
+    base = SmolVLM.named_by(folder) if settings.is_adapter else None
+    tokenizer = base.tokenizer() if base else Vocabulary(folder.read_json(VOCABULARY_FILE))
+    model = build_model(settings, spec, tokenizer, base)
     frozen = None
-    if not folder.settings.encoder.train:
-        params = devices.replicate_locally(folder.load_arrays(ENCODER_FILE))
-        frozen = FrozenEncoder(model.extractor, params, folder.notes(ENCODER_FILE)["fingerprint"])
-    return Saved(model, vocabulary, variables, frozen)
+    if not settings.encoder.train:
+        params = base.encoder_params(spec) if base else folder.load_arrays(ENCODER_FILE)
+        fingerprint = base.source.fingerprint if base else folder.notes(ENCODER_FILE)["fingerprint"]
+        frozen = FrozenEncoder(model.extractor, devices.replicate_locally(params), fingerprint)
+    return Saved(model, tokenizer, devices.replicate_locally(stored), frozen, base)
 
 
 def read_terms(folder: Folder[Settings]) -> list[str]:

@@ -24,8 +24,6 @@ from common.runs.folder import Metrics
 from common.system.inference import map_examples
 from common.system.progress import log
 
-DECODING_BATCH_SIZE = 250  # for each device
-
 
 class Assessment(NamedTuple):
     metrics: Metrics
@@ -40,7 +38,9 @@ class Evaluator:
         self.split, self.model, self.tokenizer = split, model, tokenizer
         self.scorer = metrics.Scorer(split.column("captions"))
         self._load = inputs.for_evaluation(split, model.extractor.spec, frozen.encoding if frozen else None)
-        self._batch_size = DECODING_BATCH_SIZE * jax.local_device_count() if frozen else encoder_batch_size()
+        self._batch_size = (
+            model.decoder.decoding_batch_size * jax.local_device_count() if frozen else encoder_batch_size()
+        )
 
     def caption(self, variables: Variables) -> list[Caption]:
         def generate(batch: Any) -> Captions:

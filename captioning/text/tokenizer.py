@@ -22,6 +22,7 @@ class Tokenizer(ABC):
     """Ids here are those of a caption's own text, with no start or end."""
 
     special: SpecialIds
+    prompt: tuple[int, ...] = ()  # what a pretrained language model reads first; it ends with the start token
 
     @abstractmethod
     def __len__(self) -> int: ...

@@ -28,11 +28,16 @@ ARCHITECTURE = (
     "model.layers",
     "model.heads",
     "model.tie_embeddings",
+    "model.rank",
 )
+# Their defaults suit the small decoders. Left at those, they follow an adapter's own.
+ADAPTER_SETTINGS = ("precision", "batch_size", "data.captions_per_picture", "encoder.views")
 
 
 def adopt_architecture(settings: Settings, parent: Folder[Settings]) -> Settings:
-    changed = {key: parent.settings[key] for key in ARCHITECTURE if settings[key] != parent.settings[key]}
+    unset = [key for key in ADAPTER_SETTINGS if settings[key] == Settings()[key]]
+    keys = [*ARCHITECTURE, *(unset if parent.settings.is_adapter else ())]
+    changed = {key: parent.settings[key] for key in keys if settings[key] != parent.settings[key]}
     if changed:
         log.info("Taken from %s: %s", parent.path, ", ".join(f"{k}={v}" for k, v in changed.items()))
     return settings.updated(changed)

@@ -11,6 +11,7 @@ from captioning.config import Settings
 from captioning.data import inputs
 from captioning.models.features import FrozenEncoder
 from captioning.models.model import Model
+from captioning.models.smolvlm import SmolVLM
 from captioning.scoring import evaluation
 from captioning.text.corpus import Corpus
 from captioning.training import cross_entropy, fine_tuning, self_critical
@@ -36,6 +37,7 @@ def build_job(
     encoder_params: Any,
     frozen: FrozenEncoder | None,
     parent: Variables | None,
+    base: SmolVLM | None = None,
 ) -> Job:
     """`encoder_params` is None for an encoder that starts at random."""
     extractor, second, is_new = model.extractor, settings.self_critical, encoder_params is None
@@ -115,6 +117,7 @@ def build_job(
         validate,
         select_by="rouge_l" if reason else "cider",
         load_pretrained=load_pretrained,
+        frozen=base.frozen_variables(transposed=model.decoder.compute.kernels == "cpu") if base else {},
     )
 
 

@@ -3,9 +3,10 @@
 import hashlib
 import json
 import re
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -30,6 +31,7 @@ class Weights:
     name: str
     revision: str
     fingerprint: str
+    prefix: str = ""  # of the files' names, where they share a folder with others
 
     @property
     def path(self) -> Path:
@@ -37,13 +39,15 @@ class Weights:
 
     def beside(self, file_name: str) -> Path:
         """Another file of the same model."""
-        return fetch(self.name, file_name, self.revision) if self.name else self.path.with_name(file_name)
+        if self.name:
+            return fetch(self.name, file_name, self.revision)
+        return self.path.with_name(self.prefix + file_name)
 
     @contextmanager
     def open(self) -> Iterator[tuple[list[str], Callable[[str], np.ndarray]]]:
         """The tensors' names, and a function that reads one."""
         with ExitStack() as stack:
-            holders = {}
+            holders: dict[str, Any] = {}
             for path in self.files:
                 stored = path.resolve()  # deleting only the hub's link would bring the same file back
                 try:
@@ -72,13 +76,30 @@ def locate(name_or_path: str, revision: str = "") -> Weights:
         path = fetch(name, WEIGHTS_FILE, revision, otherwise=INDEX_FILE)
         revision = path.parent.name  # the hub's cache links snapshots/<commit>/<file> to blobs/<SHA-256>
     if path.name != INDEX_FILE:
-        return Weights((path,), name, revision, _sha256(path, is_cached=bool(name)))
+        return Weights((path,), name, revision, fingerprint_of([path], is_cached=bool(name)))
     shards = sorted({Path(shard).name for shard in read_json(path).get("weight_map", {}).values()})
     if not shards:
         raise UserError(f"{path} lists no weights: delete it and fetch it again.")
     files = tuple(map(Weights((path,), name, revision, "").beside, shards))
-    digests = " ".join(_sha256(file, is_cached=bool(name)) for file in files)
-    return Weights(files, name, revision, hashlib.sha256(digests.encode()).hexdigest())
+    return Weights(files, name, revision, fingerprint_of(files, is_cached=bool(name)))
+
+
+def locate_exactly(name: str, revision: str, fingerprint: str) -> Weights:
+    """The newest revision serves as well if it has the same weights, for a mirror may keep no other."""
+    is_cached = partial(hub.try_to_load_from_cache, name, "config.json")
+    errors = []
+    for candidate in sorted((revision, "main"), key=lambda each: not is_cached(revision=each)):
+        try:
+            if (found := locate(name, candidate)).fingerprint == fingerprint:
+                return found
+        except UserError as error:
+            errors.append(error)
+    raise (errors or [UserError(f"{name} no longer has the weights that this model was trained with.")])[0]
+
+
+def fingerprint_of(files: Sequence[Path], is_cached: bool = False) -> str:
+    digests = [_sha256(file, is_cached) for file in files]
+    return digests[0] if len(digests) == 1 else hashlib.sha256(" ".join(digests).encode()).hexdigest()
 
 
 def fetch(name: str, file_name: str, revision: str = "", otherwise: str = "") -> Path:

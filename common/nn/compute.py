@@ -6,6 +6,7 @@ import jax.numpy as jnp
 from jax.typing import DTypeLike
 
 Variables = dict[str, Any]  # Flax collections: "params", "batch_stats", ...
+FROZEN = "frozen"  # the collection of pretrained weights that never learn
 
 
 class Compute(NamedTuple):

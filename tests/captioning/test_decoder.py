@@ -9,7 +9,8 @@ import pytest
 from scipy.special import expit, log_softmax, softmax
 
 from captioning.models import captions as reading
-from captioning.models.decoders.base import FROZEN, Decoder, Prediction
+from captioning.models.decoders.base import Decoder, Prediction
+from captioning.models.decoders.llama import Llama, Shape
 from captioning.models.decoders.recurrent import Recurrent
 from captioning.models.decoders.transformer import Transformer
 from captioning.models.decoding import Decoding
@@ -17,7 +18,7 @@ from captioning.models.features import _pool
 from captioning.models.model import Model
 from captioning.text.tokenizer import SpecialIds
 from captioning.text.vocabulary import END, FIRST_WORD, START, Vocabulary
-from common.nn.compute import Compute
+from common.nn.compute import FROZEN, Compute
 from common.nn.products import product
 
 RANDOM = np.random.default_rng(0)
@@ -30,6 +31,7 @@ DECODERS = {
     "channel": Recurrent(cell="gru", attention="channel", **SMALL),
     "spatial": Recurrent(attention="spatial", image="every_step", tie_embeddings=True, dropout=0.5, **SMALL),
     "transformer": Transformer(vocabulary_size=12, embedding=8, hidden=6, heads=2, dropout=0.5),
+    "llama": Llama(Shape(2, 5, 6, 4, 2, 4, 50.0, 1e-5), 2, (1, 2), (3,), vocabulary_size=12),
 }
 
 
@@ -54,11 +56,11 @@ class Recital(Decoder):
 
 def build(decoder, **decoding):
     model = Model(None, decoder, Decoding(**{"special": WORDS.special, "max_words": 20} | decoding))
-    shapes = jax.eval_shape(model.initialize_decoder, jax.random.key(0), FEATURES)
+    shapes = jax.eval_shape(decoder.init, jax.random.key(0), FEATURES, TARGETS[:, None])
     random = np.random.default_rng(1)
-    params = jax.tree.map(lambda s: 0.5 * random.standard_normal(s.shape, np.float32), shapes["params"])
-    statistics = jax.tree.map(lambda s: np.full(s.shape, 0.5, np.float32), shapes["batch_stats"])
-    return model, {"params": params, "batch_stats": statistics}
+    statistics = jax.tree.map(lambda s: np.full(s.shape, 0.5, np.float32), shapes.pop("batch_stats", {}))
+    weights = jax.tree.map(lambda s: 0.5 * random.standard_normal(s.shape, np.float32), shapes)
+    return model, weights | {"batch_stats": statistics}
 
 
 def forced_logits(model, variables, targets):

@@ -1,6 +1,6 @@
 """What decoding, the losses and heat maps know of a decoder."""
 
-from typing import Any, NamedTuple
+from typing import Any, ClassVar, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -9,8 +9,6 @@ from jaxtyping import Array, Float, Int
 
 from captioning.models.features import Features
 from common.nn.compute import PLAIN, Compute
-
-FROZEN = "frozen"  # the collection of a decoder's pretrained weights that never learn
 
 Cache = Any  # a pytree of arrays, each with a row for each caption; decoding repeats and drops rows
 
@@ -25,6 +23,8 @@ class Decoder(nn.Module, kw_only=True):
 
     A parameter named `word_bias` starts at the tokens' log frequencies in the training captions.
     """
+
+    decoding_batch_size: ClassVar[int] = 250  # for each device, in evaluation
 
     vocabulary_size: int
     compute: Compute = PLAIN

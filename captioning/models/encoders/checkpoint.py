@@ -21,8 +21,7 @@ class Checkpoint:
         return f"{layer}.weight" in self.unread
 
     def take(self, name: str) -> Float[np.ndarray, "..."]:
-        self.unread.remove(name)
-        return self._read(self._stored_names.get(name, name)).astype(np.float32, copy=False)
+        return self._stored(name).astype(np.float32, copy=False)
 
     def discard(self, *prefixes: str) -> None:
         self.unread = {name for name in self.unread if not name.startswith(prefixes)}
@@ -35,10 +34,13 @@ class Checkpoint:
             }
             self.unread = {name.removeprefix(prefix) for name in self.unread}
 
-    def dense(self, layer: str) -> Params:
-        """A linear layer, or a convolution that covers its whole input."""
+    def matrix(self, layer: str) -> Float[np.ndarray, "inputs outputs"]:
+        """Of a linear layer, or of a convolution that covers its whole input."""
         weight = self.take(f"{layer}.weight")
-        return {"kernel": weight.reshape(len(weight), -1).T, "bias": self.take(f"{layer}.bias")}
+        return weight.reshape(len(weight), -1).T
+
+    def dense(self, layer: str) -> Params:
+        return {"kernel": self.matrix(layer), "bias": self.take(f"{layer}.bias")}
 
     def conv(self, layer: str) -> Params:
         return {"kernel": self._kernel(layer), "bias": self.take(f"{layer}.bias")}
@@ -55,3 +57,14 @@ class Checkpoint:
 
     def _kernel(self, layer: str) -> Float[np.ndarray, "height width inputs outputs"]:
         return self.take(f"{layer}.weight").transpose(2, 3, 1, 0)
+
+    def _stored(self, name: str) -> np.ndarray:
+        self.unread.remove(name)
+        return self._read(self._stored_names.get(name, name))
+
+
+class StoredPrecision(Checkpoint):
+    """For weights that never learn: matrices stay in half precision if they came so."""
+
+    def matrix(self, layer: str) -> Float[np.ndarray, "inputs outputs"]:
+        return self._stored(f"{layer}.weight").T

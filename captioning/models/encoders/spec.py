@@ -10,6 +10,7 @@ from flax.core import FrozenDict
 from jaxtyping import PRNGKeyArray
 from PIL.Image import Resampling
 
+from captioning.models.encoders import image_tokens
 from captioning.models.encoders.base import HALVES, Colour, Declaration, Encoder
 from captioning.models.encoders.checkpoint import Params
 from captioning.models.encoders.resnet import ResNet
@@ -48,6 +49,14 @@ BUILT_IN: dict[str, tuple[Callable[..., Encoder], Declaration]] = {
     "siglip2": _transformer("google/siglip2-base-patch16-224", "siglip"),
     "dinov2": _transformer("facebook/dinov2-small", "dinov2"),
     "vit": _transformer("google/vit-base-patch16-224", "vit"),
+    "smolvlm": (
+        image_tokens.ImageTokens,
+        Declaration(
+            weights="HuggingFaceTB/SmolVLM-256M-Instruct",
+            licence="Apache-2.0",
+            model_types=("idefics3", "smolvlm"),
+        ),
+    ),
     "tiny": (Tiny, Tiny.declaration),
 }
 
@@ -99,11 +108,12 @@ class EncoderSpec:
 
     def configured(self, config: Mapping[str, Any], preprocessor: Mapping[str, Any]) -> "EncoderSpec":
         """As a model's config.json and preprocessor_config.json describe it."""
-        resize = _side(preprocessor["size"])
+        is_tiled = "max_image_size" in preprocessor  # SmolVLM, which gets the whole picture as one tile
+        resize = preprocessor["max_image_size"]["longest_edge"] if is_tiled else _side(preprocessor["size"])
         crop = _side(preprocessor["crop_size"]) if preprocessor.get("do_center_crop") else resize
         mean, std = preprocessor["image_mean"], preprocessor["image_std"]
         resample = preprocessor.get("resample", Resampling.BILINEAR)
-        options = options_from(config, crop)
+        options = (image_tokens.options_from if is_tiled else options_from)(config, crop)
         return replace(self, resize=resize, crop=crop, mean=mean, std=std, resample=resample, options=options)
 
 

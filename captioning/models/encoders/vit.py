@@ -1,6 +1,6 @@
 """One vision Transformer, for SigLIP, DINOv2, ViT and the towers of vision-language models."""
 
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any, Literal
 
@@ -20,8 +20,9 @@ Tokens = Float[Array, "batch tokens width"]
 
 # On a CPU, bfloat16 products are only fast when they are summed in float32.
 Dense = partial(nn.Dense, dot_general=partial(jax.lax.dot_general, preferred_element_type=jnp.float32))
+_matmul = partial(jnp.matmul, preferred_element_type=jnp.float32)
 
-ACTIVATIONS = {
+ACTIVATIONS: dict[str, Callable[[Array], Array]] = {
     "gelu": partial(nn.gelu, approximate=False),
     "gelu_pytorch_tanh": nn.gelu,
     "swiglu": lambda x: nn.silu(x[..., : x.shape[-1] // 2]) * x[..., x.shape[-1] // 2 :],
@@ -39,8 +40,11 @@ class Attention(nn.Module):
             rearrange(dense(name=name)(x), "batch n (heads d) -> batch heads n d", heads=self.heads)
             for name, x in (("query", queries), ("key", tokens), ("value", tokens))
         )
-        scores = (query * query.shape[-1] ** -0.5) @ key.mT
-        mixed = nn.softmax(scores) @ value
+        dtype, columns = self.compute.dtype, key.mT
+        if self.compute.kernels == "cpu":  # whose quick bfloat16 product takes no transposed side
+            columns = jax.lax.optimization_barrier(columns.astype(dtype))
+        scores = _matmul((query * query.shape[-1] ** -0.5).astype(dtype), columns.astype(dtype))
+        mixed = _matmul(nn.softmax(scores).astype(dtype), value.astype(dtype))
         return dense(name="out")(rearrange(mixed, "batch heads n d -> batch n (heads d)"))
 
 
