@@ -7,8 +7,11 @@ import shutil
 from contextlib import contextmanager
 from urllib.parse import urlparse
 
+import numpy as np
 import pytest
 from playwright.sync_api import expect, sync_playwright
+
+from common.data import images
 
 FIREFOX = os.environ.get("OPTOTYPE_TEST_BROWSER") == "firefox"
 PROGRAMS = ("firefox-esr", "firefox") if FIREFOX else ("chromium", "chromium-browser", "google-chrome")
@@ -77,3 +80,26 @@ def open_report(page, run):
         assert metrics and not [text for text in metrics if not re.search(r"\n\S+: \w.{15}", text)]
         assert all(map(str.strip, report.locator("th").all_inner_texts()))
         yield report
+
+
+def upload(page, *files):
+    """Returns the cards, once they are those of these files."""
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("button", name="Choose photos").click()
+    chooser.value.set_files(files)
+    cards = page.locator("article:visible")
+    expect(cards).to_contain_text([file.name for file in files])
+    return cards
+
+
+def screenshot(locator):
+    return images.load(locator.screenshot()).image
+
+
+def shows(locator, picture):
+    """Whether it displays all of the picture, upright and in its proportions."""
+    shown = screenshot(locator)
+    # A screenshot's rim may belong to the page.
+    inner = [np.asarray(each.convert("L").resize((32, 32)))[2:-2, 2:-2].ravel() for each in (shown, picture)]
+    proportions = shown.width / shown.height * picture.height / picture.width
+    return abs(proportions - 1) < 0.05 and np.corrcoef(*inner)[0, 1] > 0.9

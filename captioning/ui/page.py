@@ -1,32 +1,27 @@
 """The app's page."""
 
-import gradio as gr
-from PIL import Image
+from pathlib import Path
 
 from captioning.serving import heat_maps
 from captioning.serving.predictor import Captioner
-from common.serving import web
+from common.serving import cards, uploads, web
+from common.serving.cards import Card
+from common.serving.predictor import Row
 
 
 def lay_out(captioner: Captioner) -> None:
-    def caption(path: str | None) -> tuple[str, list[tuple[Image.Image, str]]]:
-        if path is None:
-            return "", []
-        with web.shown_errors():
-            picture = captioner.prepare(path)
-        ((written, words, attention),) = captioner.explain([picture])
-        tiles = heat_maps.tiles(picture.view, attention) if captioner.has_heat_maps else []
-        return written.text, list(zip(tiles, words, strict=False))
+    def read(content: bytes) -> tuple[Row, Card]:
+        picture = captioner.prepare(content)
+        ((caption, words, attention),) = captioner.explain([picture])
+        remarks, tiles = [f"{cards.percent(caption.confidence)} sure of its typical word"], []
+        if caption.cut_off:
+            remarks.append("cut off before its end")
+        if captioner.has_heat_maps:
+            tiles = list(zip(words, heat_maps.tiles(picture.view, attention), strict=True))
+            remarks.append("each map is bright where the model looked for its word")
+        return caption.row(), Card(caption.text, remarks, tiles=tiles)
 
-    with gr.Row():
-        photo = web.upload()
-        with gr.Column(scale=2):
-            text = gr.Textbox(label="Caption")
-            gr.Markdown("Where the decoder looked for each word:", visible=captioner.has_heat_maps)
-            maps = gr.Gallery(
-                show_label=False, columns=5, height="auto", buttons=[], visible=captioner.has_heat_maps
-            )
-    photo.change(caption, photo, [text, maps], api_name="predict")
+    uploads.lay_out(captioner, read, Path(__file__).with_name("examples"))
 
 
 PAGE = web.Page("Caption a photo", lay_out)

@@ -1,9 +1,7 @@
-"""What the tasks' pages share."""
+"""A task's page, and its place in the server."""
 
-import html
 import os
-from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable
 from typing import Any, NamedTuple
 
 # Before Gradio is imported, since it reports its use even then.
@@ -12,7 +10,6 @@ os.environ["GRADIO_ANALYTICS_ENABLED"] = "False"
 import gradio as gr
 from fastapi import FastAPI
 
-from common.errors import UserError
 from common.serving.predictor import Predictor
 
 LARGEST_UPLOAD = "200mb"
@@ -44,19 +41,3 @@ def mount(app: FastAPI, page: Page, predictor: Predictor[Any], uploads: str) -> 
         ssr_mode=False,
         theme=gr.themes.Default(font=["system-ui"], font_mono=["monospace"]),  # no fonts from the web
     )
-
-
-def upload(label: str = "Photo") -> gr.Image:
-    """Gives the file as it was sent, so that it is read as `predict` would read it."""
-    component: Any = gr.Image(label=label, sources=["upload", "clipboard"], height=380)
-    component.preprocess = lambda sent: sent and sent.path  # Gradio would open it, and fail on a bad one
-    return component
-
-
-@contextmanager
-def shown_errors() -> Iterator[None]:
-    """Shows a user's mistake on the page. Gradio would take its text for HTML."""
-    try:
-        yield
-    except UserError as error:
-        raise gr.Error(html.escape(str(error)), print_exception=False) from error

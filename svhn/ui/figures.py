@@ -124,7 +124,7 @@ def _network(weights: Mapping[str, Any]) -> Table:
     sizes: Counter[str] = Counter()
     for name, array in weights.items():
         sizes[name.rpartition("/")[0]] += array.size
-    shapes = {layer: np.shape(weights.get(f"{layer}/kernel")) for layer in sizes}
+    shapes = {layer: np.shape(weights.get(f"{layer}/kernel", 0)) for layer in sizes}
     rows = [
         [layer, " x ".join(map(str, shapes[layer])) or None, f"{size:,}"] for layer, size in sizes.items()
     ]

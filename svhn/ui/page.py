@@ -1,49 +1,48 @@
-"""The app's page: the report's camera application, and the same for a photo."""
+"""The app's page: the report's camera application, and the same for photos."""
+
+from dataclasses import replace
+from pathlib import Path
 
 import gradio as gr
 import numpy as np
-from PIL import Image
 
 from common.data import images
-from common.serving import web
-from svhn.data import boxes
+from common.serving import cards, uploads, web
+from common.serving.predictor import Row
 from svhn.serving.predictor import NumberPredictor
 
-SHOWN_SIDE = 640
 FRAME_SECONDS = 0.2
-VERDICTS = {"no_number": "No number", "too_long": "Too many digits", "unsure": "Not sure"}
+VERDICTS = {"no_number": "No number found", "too_long": "Too many digits", "unsure": "Not sure"}
 
 
 def lay_out(predictor: NumberPredictor) -> None:
-    def read(source: str | np.ndarray | None) -> tuple[Image.Image | None, str]:
-        if source is None:
-            return None, ""
-        with web.shown_errors():
-            (row,), picture = predictor.predict([source]), images.load(source, at_least=SHOWN_SIDE)
-        box = np.reshape(row["box"] or [], (-1, 4)) * picture.image.width / picture.full_size[0]
-        verdict = VERDICTS.get(row["status"]) or f"{row['number']} ({row['confidence']:.0%} sure)"
-        return boxes.drawn(picture.image, box, SHOWN_SIDE), verdict
+    def read(source: images.Source) -> tuple[Row, cards.Card]:
+        (row,) = predictor.predict([source])
+        found = [row] if row["number"] else []
+        readings = [cards.with_confidence(each["number"], each["confidence"]) for each in found]
+        marks = [(each["number"], each["box"]) for each in found if each["box"]]
+        if row["status"] != "read":
+            readings.insert(0, VERDICTS[row["status"]])
+            marks += [("?", row["box"])] if row["box"] else []
+        return row, cards.Card(", ".join(readings), marks=marks)
+
+    def read_frame(frame: np.ndarray | None) -> str:
+        return "" if frame is None else cards.render([replace(read(frame)[1], picture=images.load(frame))])
 
     if predictor.takes_crops:
         gr.Markdown(
             "This model needs the number to fill the picture. One of `svhn_photo.py` finds it anywhere."
         )
-    with gr.Row():
+    with gr.Tab("Camera"), gr.Row():
+        unmirrored = gr.WebcamOptions(mirror=False)
+        camera = gr.Image(label="Camera", sources="webcam", streaming=True, webcam_options=unmirrored)
         with gr.Column():
-            with gr.Tab("Camera"):
-                unmirrored = gr.WebcamOptions(mirror=False)
-                camera = gr.Image(label="Camera", sources="webcam", streaming=True, webcam_options=unmirrored)
-            with gr.Tab("Photo"):
-                photo = web.upload()
-        with gr.Column():
-            outputs = [
-                gr.Image(label="Found", format="jpeg", height=380, interactive=False, buttons=[]),
-                gr.Textbox(label="Number"),
-            ]
+            shown = uploads.output()
     camera.stream(
-        read, camera, outputs, stream_every=FRAME_SECONDS, show_progress="hidden", concurrency_limit=None
+        read_frame, camera, shown, stream_every=FRAME_SECONDS, show_progress="hidden", concurrency_limit=None
     )
-    photo.change(read, photo, outputs, api_name="predict")
+    with gr.Tab("Photo"):
+        uploads.lay_out(predictor, read, Path(__file__).with_name("examples"))
 
 
 PAGE = web.Page("Read a house number", lay_out)

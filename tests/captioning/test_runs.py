@@ -17,12 +17,16 @@ from captioning.config import Settings
 from captioning.data import feature_cache, scenes, sources
 from captioning.data.feature_cache import CachedView
 from captioning.models import saved
+from captioning.models.captions import Caption
 from captioning.score import score_files
+from captioning.scoring.evaluation import Assessment
+from captioning.serving import heat_maps
+from captioning.ui import figures
 from common.errors import UserError
 from common.runs import history
 from common.runs.folder import Folder
 from common.serving.rows import write_csv
-from tests.browser import open_app
+from tests.browser import PHONE, fits_across, open_app, open_page, open_report, shows, upload
 
 
 def read_json(path):
@@ -250,10 +254,36 @@ def test_help_needs_no_jax_and_a_wrong_flag_gets_one_line(command, tmp_path, mod
     assert wrong.returncode != 0 and len(wrong.stderr.splitlines()) == 1
 
 
-def test_the_app_captions_an_upload_and_shows_each_words_attention(command, demo_run, tmp_path):
-    pillow_heif.from_pillow(scenes.draw(scenes.scene("new", 3))).save(tmp_path / "phone.heic", quality=95)
-    (row,) = captioning.load(demo_run).predict(tmp_path / "phone.heic")
+def test_the_app_shows_a_whole_map_for_every_word(command, demo_run, tmp_path):
+    path, captioner = tmp_path / "wide.heic", captioning.load(demo_run)
+    pillow_heif.from_pillow(scenes.draw(scenes.scene("new", 3)).resize((400, 200))).save(path, quality=95)
+    picture = captioner.prepare(path)
+    ((caption, _, attention),) = captioner.explain([picture])
     with open_app(command, "captioning", demo_run) as page:
-        page.locator("input[type=file]").first.set_input_files(tmp_path / "phone.heic")
-        expect(page.get_by_label("Caption")).to_have_value(row["caption"])
-        expect(page.locator(".caption-label")).to_have_text(row["caption"].split())
+        card = upload(page, path)
+        expect(card.get_by_role("status")).to_have_text(caption.text)
+        expect(card).to_contain_text(f"{min(caption.confidence, 0.99):.0%} sure")
+        expect(card.locator("figcaption")).to_have_text(caption.text.split())
+        for width in (900, 390):
+            page.set_viewport_size(PHONE | {"width": width})
+            places = [figure.bounding_box() for figure in card.locator("figure").all()]
+            assert fits_across(page) and all(0 < at["x"] < width - at["width"] for at in places)
+            assert places == sorted(places, key=lambda at: (at["y"], at["x"]))  # as a sentence is read
+        tiles = zip(card.locator("figure img").all(), heat_maps.tiles(picture.view, attention), strict=True)
+        assert all(shows(tile, drawn) and drawn.width == 2 * drawn.height for tile, drawn in tiles)
+
+
+def test_the_report_explains_itself_on_a_phone(demo_run):
+    with open_page() as page, open_report(page, demo_run) as report:
+        maps = report.locator("section", has_text="Where the decoder looked").first
+        assert f'"{" ".join(maps.locator("figcaption").all_inner_texts())}"' in maps.locator("p").inner_text()
+        assert maps.locator("img").first.bounding_box()["width"] > 100
+
+
+def test_the_worst_captions_are_not_perfect_ones():
+    split = sources.prepare("demo", Settings().data.updated({"demo_scenes": 40}))["train"]
+    texts = [references[0].upper() + "." for references in split.column("captions")]
+    texts[7] = "a wrong one"
+    captions = [Caption([], text, 0.5, False) for text in texts]
+    worst = figures.sections(split, Assessment({"cider": 1.0}, captions, np.arange(len(texts))), None)[1]
+    assert [lines[0] for _, lines in worst.items] == ["Model: a wrong one"]

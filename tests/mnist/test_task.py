@@ -1,5 +1,4 @@
 import json
-import re
 import shutil
 
 import numpy as np
@@ -18,7 +17,7 @@ from mnist import compare, task
 from mnist.config import Settings
 from mnist.data import demo, sources
 from mnist.training import layer_search
-from tests.browser import open_app
+from tests.browser import open_page, open_report
 
 TRAIN, TEST = demo.digits(600, seed=0), demo.digits(50, seed=1)
 SMALL = {
@@ -203,17 +202,9 @@ def test_a_bad_setting_is_named_before_anything_is_written(source, tmp_path, met
     assert not (tmp_path / "run").exists()
 
 
-def test_the_app_reads_a_drawing_and_names_a_bad_upload(command, trained, tmp_path):
-    (tmp_path / "<b>cut.png").write_bytes(b"not a picture")
-    with open_app(command, "mnist", trained("kernel")) as page:
-        page.locator("canvas").hover(position={"x": 90, "y": 60})
-        page.mouse.down()
-        for x, y in ((91, 60), (220, 60), (140, 260)):
-            page.locator("canvas").hover(position={"x": x, "y": y})
-        page.mouse.up()
-        expect(page.get_by_label("Digit")).to_have_value(re.compile(r"^7 \("))
-        page.get_by_role("button", name="Clear").click()
-        expect(page.get_by_label("Digit")).to_have_value("")
-        page.get_by_role("tab", name="Photo").click()
-        page.locator("input[type=file]").set_input_files(tmp_path / "<b>cut.png")
-        expect(page.get_by_text("cut.png is empty, damaged").first).to_be_visible()
+def test_the_report_explains_itself_on_a_phone(trained):
+    run = trained("cnn")
+    with open_page() as page, open_report(page, run) as report:
+        expect(
+            report.get_by_text(f"Accuracy: {read(run, 'results.json')['test']['accuracy']:.2%}")
+        ).to_be_visible()

@@ -7,12 +7,11 @@ import shutil
 import jax
 import numpy as np
 import pytest
-from PIL import Image
+from PIL import ExifTags, Image
 from playwright.sync_api import expect
 
 import svhn
 from common import config as configs
-from common.data import images
 from common.errors import UserError
 from common.runs.folder import Folder
 from svhn import config as settings
@@ -23,7 +22,7 @@ from svhn.models import decoding
 from svhn.scoring import calibration
 from svhn.scoring.evaluation import read_all
 from svhn.serving.predictor import as_row
-from tests.browser import open_app
+from tests.browser import needs_chromium, open_app, open_page, open_report, shows, upload
 from tests.svhn.format1 import EDGE_CASES, write_split
 
 SMALL = {"validations": "1", "data.synthetic_share": "0", "batch_size": "8", "optimizer.name": "adam"}
@@ -175,14 +174,55 @@ def test_wrong_settings_are_refused_before_any_work(spec, overrides, message):
         load_config(spec, **overrides)
 
 
-def test_the_app_reads_the_cameras_number_unmirrored(command, trained, source, tmp_path):
-    frame = Image.new("RGB", (400, 240), "grey")
-    frame.paste(Image.open(source[1][2][0]), (230, 120))
+def box_on(card, size):
+    """The one box that a card shows, in the pixels of a picture of this size."""
+    picture, box = (card.locator(name).bounding_box() for name in ("img", ".box"))
+    left, top = box["x"] - picture["x"], box["y"] - picture["y"]
+    return np.array([left, top, left + box["width"], top + box["height"]]) * size[0] / picture["width"]
+
+
+@needs_chromium
+def test_the_app_reads_the_camera_and_a_turned_photo_at_once(command, trained, source, tmp_path):
+    (path, true_box), frame, photo = (
+        source[1][2],
+        Image.new("RGB", (400, 240), "grey"),
+        Image.open(source[1][3][0]),
+    )
+    frame.paste(Image.open(path), (230, 120))
     frame.save(tmp_path / "camera.mjpeg", "JPEG", quality=95)
+    tags = Image.Exif()
+    tags[ExifTags.Base.Orientation] = 6
+    photo.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "phone.jpg", quality=100, exif=tags)
+    (row,) = svhn.load(trained("photo")).predict(tmp_path / "phone.jpg")
+    assert row["number"] not in (None, "100")
     with open_app(command, "svhn", trained("photo"), tmp_path / "camera.mjpeg") as page:
         page.get_by_text("Click to Access Webcam").click()
         page.get_by_text("Record").click()
-        expect(page.get_by_label("Number")).to_have_value(re.compile(r"^100 \(\d+% sure"))
-        shown = page.request.get(page.locator("img[src*='file=']").get_attribute("src")).body()
-    red, green, _ = np.asarray(images.load(shown).image, int).T
-    assert np.flatnonzero((green - red > 150).any(axis=1)).mean() > len(red) / 2  # the box, on the right
+        card = page.locator("article:visible")
+        expect(card.get_by_role("status")).to_have_text(re.compile(r"^100 \(\d+% sure"))
+        assert boxes.overlap(box_on(card, frame.size), np.add(true_box, (230, 120) * 2)) > 0.5  # not mirrored
+
+        page.get_by_role("tab", name="Photo").click()
+        upload(page, tmp_path / "phone.jpg")
+        with page.expect_response("**/stream/*"):  # the camera goes on
+            pass
+        expect(card.get_by_role("status")).to_have_text(re.compile(rf"^{row['number']} \(\d+% sure"))
+        expect(card.locator(".box")).to_have_text(row["number"])
+        expect(card).to_be_in_viewport(ratio=1)
+        assert box_on(card, photo.size) == pytest.approx(row["box"], abs=1)
+        page.add_style_tag(content=".box { display: none }")
+        assert shows(card.locator("img"), photo)
+
+
+def test_the_report_explains_itself_on_a_phone(trained):
+    run = trained("crop")
+    with open_page() as page, open_report(page, run) as report:
+        expect(report.get_by_text("True 007, read as 007")).to_be_visible()
+        network = report.locator("section", has_text="Network:")
+        total, *layers = re.findall(r"([\d,]+)(?: parameters|$)", network.inner_text(), re.MULTILINE)
+    weights = jax.tree.leaves(Folder.open(run, settings.Settings).model.load_arrays()["params"])
+    assert (
+        total
+        == f"{sum(int(size.replace(',', '')) for size in layers):,}"
+        == f"{sum(map(np.size, weights)):,}"
+    )
