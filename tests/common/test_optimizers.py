@@ -62,3 +62,42 @@ def test_clipping_bounds_the_step():
 def test_schedules(settings, expected):
     schedule = optimizers.schedule(optimizer_config(learning_rate=1.0, **settings), 100)
     np.testing.assert_allclose([schedule(step) for step in (0, 10, 40, 100)], expected, atol=1e-6)
+
+
+def test_muon_orthogonalises_kernels_and_leaves_the_rest_to_adam():
+    """Newton-Schulz acts on each singular value alone, so here it is a polynomial on those of an SVD."""
+    random = np.random.default_rng(1)
+    shapes = {"conv": {"kernel": (3, 3, 2, 4), "bias": (4,)}, "wide": {"kernel": (3, 7), "embedding": (5, 3)}}
+    params = {
+        layer: {name: random.normal(size=shape) for name, shape in named.items()}
+        for layer, named in shapes.items()
+    }
+    gradients = [jax.tree.map(lambda like: random.normal(size=like.shape), params) for _ in range(3)]
+
+    def with_lookahead(gradient, mean, beta, step):  # Nesterov's momentum, without its bias towards zero
+        return beta * mean / (1 - beta ** (step + 1)) + (1 - beta) * gradient / (1 - beta**step)
+
+    def by_hand(path, weights, *history):
+        beta, mean, square = 0.95 if path[-1].key == "kernel" else 0.9, 0.0, 0.0
+        for step, gradient in enumerate(history, 1):
+            mean, square = beta * mean + (1 - beta) * gradient, 0.999 * square + 0.001 * gradient**2
+            direction = with_lookahead(gradient, mean, beta, step)
+            if path[-1].key == "kernel":
+                matrix = direction.reshape(-1, weights.shape[-1])
+                left, values, right = np.linalg.svd(matrix, full_matrices=False)
+                values /= np.linalg.norm(values)
+                for _ in range(5):
+                    values = 3.4445 * values - 4.775 * values**3 + 2.0315 * values**5
+                direction = 0.2 * max(matrix.shape) ** 0.5 * (left * values @ right).reshape(weights.shape)
+            else:
+                direction /= np.sqrt(square / (1 - 0.999**step))
+            weights = weights - 0.1 * (direction + 0.3 * weights * (weights.ndim > 1))
+        return weights
+
+    expected = jax.tree.map_with_path(by_hand, params, *gradients)
+    optimizer = optimizers.build(optimizer_config(name="muon", learning_rate=0.1, weight_decay=0.3), 3)
+    state, update = optimizer.init(params), jax.jit(optimizer.update)
+    for gradient in gradients:
+        changes, state = update(gradient, state, params)
+        params = jax.tree.map(np.add, params, changes)
+    jax.tree.map(lambda found, right: np.testing.assert_allclose(found, right, atol=1e-5), params, expected)
