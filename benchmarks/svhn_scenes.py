@@ -16,7 +16,6 @@ from common.runs.folder import Folder
 from common.serving.predictor import find_pictures
 from common.system import runtime
 from common.system.commands import Parser, entry_point, print_json
-from svhn.data import boxes
 
 FRAME = (1280, 720)
 SCALES = (0.75, 4.0)  # a photo's scale is log-uniform between these, but it always fits the frame
@@ -71,7 +70,7 @@ def main() -> None:
     parts = [
         picture.crop(part)
         for photo, picture in zip(photos, pictures, strict=True)
-        for part in boxes.digit_free_parts(photo.box, picture.size)
+        for part in photo.digit_free_parts(picture.size)
     ]
     others = scenery[: arguments.limit]
     print_json(

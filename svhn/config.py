@@ -20,6 +20,8 @@ from common.errors import UserError
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
+USUAL_DIGITS = 5  # the report's limit
+
 
 class Data(shared.Data):
     source: Annotated[str, Location(("svhn", "demo"))] = "svhn"
@@ -61,9 +63,22 @@ class Settings(shared.LoopSettings):
     )
     average_decay: Share = 0.99
     validations: Count = 8  # spread evenly over the training
-    max_digits: Count = 5  # a longer number is flagged as `too_long`
+    # A longer number is flagged as `too_long`. 0: five, or more if the training numbers have more.
+    max_digits: Natural = 0
     model: Model = Model()
     search: Search = Search()
+
+    @property
+    def digit_limit(self) -> int:
+        return self.max_digits or USUAL_DIGITS
+
+    def with_room_for(self, digits: int) -> Self:
+        """With a limit of this many digits, and a crop that is wide enough for them."""
+        height, width = self.model.size
+        if self.model.kind != "report" and digits > USUAL_DIGITS:
+            # The photo model's crop also has room beside the number.
+            width = max(width, _narrowest_crop(digits + (self.model.kind == "photo")))
+        return self.updated({"max_digits": digits, "model.size": (height, width)})
 
     def checked(self) -> Self:
         super().checked()
@@ -71,12 +86,17 @@ class Settings(shared.LoopSettings):
         self.require("data.fold", data.fold < max(data.folds, 1), "from 0 to data.folds - 1")
         if model.kind == "report":
             self.require("model.size", model.size == (50, 50), "(50, 50) for the report's network")
-        else:  # a column is 4 pixels wide, and equal digits need a blank column between them
+        else:
             self.require("model.variant", model.variant == "best", "best, except for the report's network")
             self.require("model.size", model.size[0] >= 8, "at least 8 high")
-            width = 8 * (self.max_digits + 1)
+            width = _narrowest_crop(self.digit_limit)
             self.require("model.size", model.size[1] >= width, f"{width} wide for config.max_digits")
         return self
+
+
+def _narrowest_crop(digits: int) -> int:
+    """A column is 4 pixels wide, and equal digits need a blank column between them."""
+    return 8 * (digits + 1)
 
 
 def default_config() -> "ConfigDict":

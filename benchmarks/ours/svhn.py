@@ -9,10 +9,11 @@ from benchmarks.ours.training import stepper, train_command
 from benchmarks.worker import Facts, Work
 from common import config as configs
 from common.training import loop
-from svhn import experiment
 from svhn.config import Settings
 from svhn.data import photos, sources
 from svhn.models import decoding
+from svhn.serving.predictor import build_reader
+from svhn.training.job import build_job
 
 STEPS = 40
 SEVEN_CONVOLUTIONS_ACCURACY = 0.822
@@ -35,12 +36,12 @@ def colour_crops(data: Path, folder: Path) -> None:
 
 
 def steps(folder: Path, name: str) -> Work:
-    config, job = _job(folder, name)
-    advance = stepper(job, config, STEPS)
+    settings, job = _job(folder, name)
+    advance = stepper(job, settings, STEPS)
 
     def work() -> Facts:
         parameters = sum(array.size for array in jax.tree.leaves(advance().variables["params"]))
-        return {"examples": STEPS * config.batch_size, "parameters": parameters}
+        return {"examples": STEPS * settings.batch_size, "parameters": parameters}
 
     return work
 
@@ -59,5 +60,5 @@ def _splits(folder: Path) -> dict[str, photos.Photos]:
 
 
 def _job(folder: Path, name: str) -> tuple[Settings, loop.Job]:
-    config = configs.load(name, {"data.synthetic_pool": "500"}, Settings)  # a step is the same work
-    return config, experiment.build_job(config, experiment.build_reader(config), _splits(folder))
+    settings = configs.load(name, {"data.synthetic_pool": "500"}, Settings)  # a step is the same work
+    return settings, build_job(settings, build_reader(settings), _splits(folder))

@@ -6,23 +6,16 @@ Every value is an HDF5 object of its own, and `extra` has four million. Most of 
 
 import io
 from pathlib import Path
-from typing import NamedTuple
 
 import h5py
 import numpy as np
 from h5py import h5d, h5r, h5s, h5t
-from jaxtyping import Float
 
 from common.errors import UserError
 from common.system.progress import bar
+from svhn.data.annotations import Annotation
 
 _FIELDS = (b"left", b"top", b"width", b"height", b"label")
-
-
-class Annotation(NamedTuple):
-    name: str
-    number: str
-    digit_boxes: Float[np.ndarray, "digits 4"]  # left, top, right, bottom; may pass the photo's edge
 
 
 def read_digit_struct(path: Path, content: bytes | None = None) -> list[Annotation]:

@@ -15,7 +15,7 @@ from common.data.own.tables import Column, Row
 from common.errors import UserError
 from common.system.parallel import thread_map
 from common.system.progress import bar
-from svhn.data.digit_struct import Annotation
+from svhn.data.annotations import Annotation, join
 
 KIND = Kind(
     "number",
@@ -45,14 +45,22 @@ class Number(NamedTuple):
 
 
 def read(files: Files, default_split: str) -> Iterator[tuple[str, Annotation, bytes] | Note]:
-    """Each number's split, annotation and photo. A number's one box stands for those of its digits."""
+    """Each photo's split, annotation and content. A number's one box stands for those of its digits."""
     found, notes = pictures.read(files, KIND, _numbers, default_split)
     yield from notes
-    numbers = [(picture, number) for picture in found for number in picture.label]
-    boxless = [number for _, number in numbers if number.box is None]
+    numbers = [number for picture in found for number in picture.label]
+    boxless = [number for number in numbers if number.box is None]
     if 0 < len(boxless) < len(numbers):
         raise UserError(f"{boxless[0].where} has no box, though other rows have. Give one in every row.")
-    yield from bar(thread_map(lambda pair: _annotated(*pair), numbers), "Preparing", total=len(numbers))
+    by_name: dict[str, pictures.Picture[list[Number]]] = {}
+    for picture in found:  # each part would teach that the other's numbers are not there
+        first = by_name.setdefault(picture.name, picture)
+        if {number.box for number in first.label} != {number.box for number in picture.label}:
+            raise UserError(
+                f"{picture.name} has some boxes in {first.split} ({first.label[0].where}) and others in "
+                f"{picture.split} ({picture.label[0].where}). Put all of a photo's rows in one split."
+            )
+    yield from bar(thread_map(_annotated, found), "Preparing", total=len(found))
 
 
 def _numbers(rows: Sequence[Row]) -> list[Number]:
@@ -94,21 +102,24 @@ def _box(row: Row) -> tuple[float, ...] | None:
     return tuple(box)
 
 
-def _annotated(picture: pictures.Picture[list[Number]], number: Number) -> tuple[str, Annotation, bytes]:
-    content, box = picture.read(), np.array(number.box or (0, 0, *picture.size), float)
-    inside = box.clip(0, np.tile(picture.size, 2))
-    if (inside[2:] - inside[:2] < (box[2:] - box[:2]) / 2).any():
-        raise UserError(
-            f"{number.where}: the box lies outside {picture.name}, which is "
-            f"{picture.size[0]}x{picture.size[1]} as displayed. Give the box in those pixels."
-        )
-    factor = int(
-        min((np.prod(picture.size) / STORED_PIXELS) ** 0.5, (box[3] - box[1]) / STORED_NUMBER_HEIGHT)
-    )
+def _annotated(picture: pictures.Picture[list[Number]]) -> tuple[str, Annotation, bytes]:
+    content = picture.read()
+    found = np.array([number.box or (0, 0, *picture.size) for number in picture.label], float)
+    for number, box in zip(picture.label, found, strict=True):
+        inside = box.clip(0, np.tile(picture.size, 2))
+        if (inside[2:] - inside[:2] < (box[2:] - box[:2]) / 2).any():
+            raise UserError(
+                f"{number.where}: the box lies outside {picture.name}, which is "
+                f"{picture.size[0]}x{picture.size[1]} as displayed. Give the box in those pixels."
+            )
+    lowest = (found[:, 3] - found[:, 1]).min()
+    factor = int(min((np.prod(picture.size) / STORED_PIXELS) ** 0.5, lowest / STORED_NUMBER_HEIGHT))
     if factor > 1:
         size = [side // factor for side in picture.size]
         content = images.encode(
             images.load(content, at_least=min(size)).image.resize(size), "JPEG", quality=95
         )
-        box *= np.tile(np.divide(size, picture.size), 2)
-    return picture.split, Annotation(picture.name, number.digits, box[None].astype(np.float32)), content
+        found *= np.tile(np.divide(size, picture.size), 2)
+    each = zip(picture.label, found.astype(np.float32), strict=True)
+    annotations = [Annotation(picture.name, number.digits, box[None]) for number, box in each]
+    return picture.split, join(annotations), content

@@ -19,17 +19,23 @@ from svhn.data.sources import OFFICIAL_COUNTS
 VALIDATION_QUOTAS = {"train": 400, "extra": 200}
 
 Rows = Int[np.ndarray, " rows"]
+Convert = Callable[["Photo"], Mapping[str, Any]]
 
 
 class Photo(NamedTuple):
+    """A photo with one of its numbers."""
+
     name: str
     content: bytes
     number: str
     digit_boxes: Float[np.ndarray, "digits 4"]
+    other_boxes: Float[np.ndarray, "others 4"]  # of its other numbers
 
     @classmethod
-    def of(cls, record: Record) -> Self:
-        return cls(record["name"], record["image"], record["number"], record["digit_boxes"])
+    def of(cls, record: Record, place: int) -> Self:
+        numbers, found = record["number"].split(), record["digit_boxes"]
+        own = np.arange(len(found)) == place if len(numbers) > 1 else np.ones(len(found), bool)
+        return cls(record["name"], record["image"], numbers[place], found[own], found[~own])
 
     @property
     def box(self) -> boxes.Box:
@@ -41,38 +47,70 @@ class Photo(NamedTuple):
     def crop(self) -> Image.Image:
         return boxes.crop(self.decode(), self.box)
 
+    def digit_free_parts(self, size: tuple[int, int]) -> list[tuple[int, int, int, int]]:
+        return boxes.digit_free_parts(boxes.union(np.vstack([self.digit_boxes, self.other_boxes])), size)
+
+
+class Part(NamedTuple):
+    split: Split
+    rows: Rows
+    place: int = 0  # which of each photo's numbers
+
+    def arrays(self, key: Any, convert: Convert) -> tuple[dict[str, np.ndarray], Rows]:
+        """The stacks, and this part's rows of them."""
+        split, rows = self.split, self.rows
+        if self.place:  # not every photo of the split has so many numbers
+            split, rows, key = split.take(rows), np.arange(len(rows)), [key, self.place]
+        return split.arrays(key, lambda record: convert(Photo.of(record, self.place))), rows
+
 
 @dataclass(frozen=True)
 class Photos:
-    """Some rows of each of some splits, numbered through."""
+    """Some rows of each of some splits, numbered through. Each photo comes with its first number."""
 
-    parts: Sequence[tuple[Split, Rows]]
+    parts: Sequence[Part]
 
     @classmethod
     def whole(cls, *splits: Split) -> Self:
-        return cls([(split, np.arange(len(split))) for split in splits])
+        return cls([Part(split, np.arange(len(split))) for split in splits])
 
     def __len__(self) -> int:
-        return sum(len(rows) for _, rows in self.parts)
+        return sum(len(part.rows) for part in self.parts)
 
     def __add__(self, other: "Photos") -> "Photos":
         return Photos([*self.parts, *other.parts])
 
     def __getitem__(self, index: int) -> Photo:
-        for split, rows in self.parts:
+        for split, rows, place in self.parts:
             if index < len(rows):
-                return Photo.of(split[rows[index]])
+                return Photo.of(split[rows[index]], place)
             index -= len(rows)
         raise IndexError(index)
 
     def take(self, indices: Rows) -> "Photos":
         """In the order that they have here."""
         kept = np.isin(np.arange(len(self)), indices)
-        masks = np.split(kept, np.cumsum([len(rows) for _, rows in self.parts])[:-1])
-        return Photos([(split, rows[mask]) for (split, rows), mask in zip(self.parts, masks, strict=True)])
+        masks = np.split(kept, np.cumsum([len(part.rows) for part in self.parts])[:-1])
+        pairs = zip(self.parts, masks, strict=True)
+        return Photos([part._replace(rows=part.rows[mask]) for part, mask in pairs])
+
+    def once_per_number(self) -> "Photos":
+        """These photos, and each of them again for every further number that it has."""
+        further = []
+        for part in self.parts:
+            counts = np.array([len(numbers) for numbers in Photos([part]).numbers()], int)
+            places = range(1, counts.max(initial=1))
+            further += [Part(part.split, part.rows[counts > place], place) for place in places]
+        return self + Photos(further)
+
+    def numbers(self) -> list[list[str]]:
+        """All the numbers of each photo, starting with the one that it comes with."""
+        places = [part.place for part in self.parts for _ in part.rows]
+        lists = map(str.split, self.column("number"))
+        return [numbers[place:] + numbers[:place] for numbers, place in zip(lists, places, strict=True)]
 
     def column(self, field: str) -> list[Any]:
-        columns = [(split.column(field), rows) for split, rows in self.parts]
+        columns = [(part.split.column(field), part.rows) for part in self.parts]
         return [values[row] for values, rows in columns for row in rows]
 
     def hashes(self) -> seen.Hashes:
@@ -86,13 +124,10 @@ class Photos:
             found != [[0, 0, *size]] for found, size in zip(self.column("digit_boxes"), sizes, strict=True)
         )
 
-    def arrays(
-        self, key: Any, convert: Callable[[Photo], Mapping[str, Any]]
-    ) -> Callable[[Rows], dict[str, np.ndarray]]:
+    def arrays(self, key: Any, convert: Convert) -> Callable[[Rows], dict[str, np.ndarray]]:
         """A function that gathers rows of `convert`'s results, which are kept on disk (see Split.arrays)."""
-        stacks = [split.arrays(key, lambda record: convert(Photo.of(record))) for split, _ in self.parts]
-        part_of = np.repeat(np.arange(len(stacks)), [len(rows) for _, rows in self.parts])
-        row_of = np.concatenate([rows for _, rows in self.parts])
+        stacks, rows = zip(*(part.arrays(key, convert) for part in self.parts), strict=True)
+        part_of, row_of = np.repeat(np.arange(len(stacks)), list(map(len, rows))), np.concatenate(rows)
 
         def gather(indices: Rows) -> dict[str, np.ndarray]:
             places = list(zip(part_of[indices].tolist(), row_of[indices].tolist(), strict=True))
@@ -109,12 +144,12 @@ def partition(data: Dataset, folds: int, fold: int) -> dict[str, Photos]:
         return {
             name: Photos.whole(data[name]) for name in ("train", "validation", *{"test"} & set(data.splits))
         }
-    parts: dict[str, list[tuple[Split, Rows]]] = {"train": [], "validation": []}
+    parts: dict[str, list[Part]] = {"train": [], "validation": []}
     for name in filter(data.__contains__, VALIDATION_QUOTAS):
         numbers = data[name].column("number")
         held = in_fold(numbers, folds, fold) if folds else by_report_rule(numbers, name)
-        parts["train"].append((data[name], np.flatnonzero(~held)))
-        parts["validation"].append((data[name], np.flatnonzero(held)))
+        parts["train"].append(Part(data[name], np.flatnonzero(~held)))
+        parts["validation"].append(Part(data[name], np.flatnonzero(held)))
     splits = {name: Photos(pieces) for name, pieces in parts.items()}
     if not all(splits.values()):
         raise UserError(

@@ -1,5 +1,6 @@
 """From a source's name or path to a prepared data set."""
 
+from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path, PurePosixPath
 
@@ -13,7 +14,9 @@ from common.errors import UserError
 from common.system.parallel import thread_map
 from common.system.progress import bar
 from svhn.data import own
-from svhn.data.digit_struct import Annotation, read_digit_struct
+from svhn.data.annotations import Annotation, join
+from svhn.data.boxes import Box
+from svhn.data.digit_struct import read_digit_struct
 from svhn.data.synthetic.numbers import house_number
 
 FIELDS: Mapping[str, Field] = {
@@ -97,12 +100,15 @@ def _read(files: Files, wanted: list[str]) -> Iterator[Example | Skipped]:
 def _read_split(
     files: Files, split: str, folder: PurePosixPath, annotations: list[Annotation], present: set[str]
 ) -> Iterator[Example | Skipped]:
+    by_photo = defaultdict(list)
+    for annotation in annotations:
+        by_photo[annotation.name].append(annotation)
+
     def read(annotation: Annotation) -> Example | Skipped:
         name = f"{split}/{annotation.name}"
         if annotation.name not in present:
             return Skipped(f"{name} is annotated but missing")
-        corners = annotation.digit_boxes
-        if not (np.isfinite(corners).all() and (corners[:, 2:].max(0) > corners[:, :2].min(0)).all()):
+        if not all(_has_area(each.digit_boxes) for each in by_photo[annotation.name]):
             return Skipped(f"{name} has an empty box")
         content = files.read(str(folder / annotation.name))
         try:
@@ -110,9 +116,13 @@ def _read_split(
         except UserError as error:
             return Skipped(str(error).removesuffix("."))
 
-    yield from bar(thread_map(read, annotations), f"Preparing {split}", total=len(annotations))
-    for name in sorted(present - {annotation.name for annotation in annotations}):
+    yield from bar(thread_map(read, map(join, by_photo.values())), f"Preparing {split}", total=len(by_photo))
+    for name in sorted(present - by_photo.keys()):
         yield Skipped(f"{split}/{name} has no annotation")
+
+
+def _has_area(corners: Box) -> bool:
+    return bool(np.isfinite(corners).all() and (corners[:, 2:].max(0) > corners[:, :2].min(0)).all())
 
 
 def _record(annotation: Annotation, content: bytes) -> dataset.Record:

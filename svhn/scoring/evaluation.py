@@ -24,24 +24,42 @@ UNCALIBRATED = (0.0, 1.0)
 class Evaluation:
     photos: Photos
     readings: Sequence[Reading]
+    truths: Sequence[str]
     max_digits: int
     weights: Sequence[float] = UNCALIBRATED
 
     @cached_property
-    def truths(self) -> list[str]:
-        return self.photos.column("number")
+    def numbers(self) -> list[str]:
+        return [reading.number for reading in self.readings]
 
     @cached_property
     def correct(self) -> uncertainty.Hits:
-        return metrics.hits(self.truths, [reading.number for reading in self.readings], self.max_digits)
+        return metrics.hits(self.truths, self.numbers)
+
+    @cached_property
+    def true_claims(self) -> uncertainty.Hits:
+        return metrics.true_claims(self.truths, self.numbers, self.max_digits)
 
     @cached_property
     def confidences(self) -> metrics.Confidences:
         return np.array([calibration.confidence(self.weights, each.evidence) for each in self.readings])
 
     def scores(self) -> Metrics:
-        numbers = [reading.number for reading in self.readings]
-        return metrics.score(self.truths, numbers, self.confidences, self.max_digits)
+        return metrics.score(self.truths, self.numbers, self.confidences, self.max_digits)
+
+
+def evaluate(
+    reader: Reader, variables: Variables, photos: Photos, weights: Sequence[float] = UNCALIBRATED
+) -> Evaluation:
+    """A crop model must read every number. The photo model gives one a photo, and any of them will do."""
+    if reader.takes_crops:
+        photos = photos.once_per_number()
+    readings, truths = read_all(reader, variables, photos), []
+    for numbers, reading in zip(photos.numbers(), readings, strict=True):
+        allowed = numbers[:1] if reader.takes_crops else numbers
+        fitting = metrics.true_claims(allowed, [reading.number] * len(allowed), reader.max_digits)
+        truths.append(allowed[fitting.argmax()])
+    return Evaluation(photos, readings, truths, reader.max_digits, weights)
 
 
 def read_all(reader: Reader, variables: Variables, photos: Photos) -> list[Reading]:

@@ -9,29 +9,37 @@ from common.runs.uncertainty import Confidences, Hits, calibration_error
 from svhn.models import decoding
 
 
-def hits(truths: Sequence[str], readings: Sequence[str], max_digits: int) -> Hits:
-    """A number past the limit is read rightly by being flagged. No reading at all is always wrong."""
-    return np.array(
-        [
-            reading.endswith(decoding.TOO_LONG) if len(truth) > max_digits else reading == truth
-            for truth, reading in zip(truths, readings, strict=True)
-        ]
-    )
+def hits(truths: Sequence[str], readings: Sequence[str]) -> Hits:
+    """Only a number can be right: no reading is wrong, and so is the flag that a number is too long."""
+    return np.array([reading == truth for truth, reading in zip(truths, readings, strict=True)])
+
+
+def true_claims(truths: Sequence[str], readings: Sequence[str], max_digits: int) -> Hits:
+    """What a confidence is about: the right number, or the flag on a number that is past the limit."""
+    return hits(truths, readings) | (flagged(readings) & [len(truth) > max_digits for truth in truths])
+
+
+def flagged(readings: Sequence[str]) -> Hits:
+    return np.array([reading.endswith(decoding.TOO_LONG) for reading in readings])
 
 
 def score(
     truths: Sequence[str], readings: Sequence[str], confidences: Confidences, max_digits: int
 ) -> dict[str, Any]:
-    correct = hits(truths, readings, max_digits)
+    correct, too_long = hits(truths, readings), flagged(readings)
     slots, lengths = decoding.encode(truths, max_digits), np.array([len(truth) for truth in truths])
-    coverage, accuracy = coverage_curve(correct, confidences)
+    right_slots = decoding.encode(readings, max_digits) == slots
+    right_slots[too_long & (lengths > max_digits)] = False  # or flagging every number could score 100%
+    coverage, accuracy = coverage_curve(correct, confidences * ~too_long)
     return {
         "sequence_accuracy": float(correct.mean()),
-        "slot_accuracy": float((decoding.encode(readings, max_digits) == slots).mean()),
+        "slot_accuracy": float(right_slots.mean()),
         "slot_floor": float((slots == decoding.BLANK).mean()),
         "coverage_at_98": float(coverage[accuracy >= 0.98].max(initial=0)),
-        "calibration_error": calibration_error(correct, confidences),
+        "calibration_error": calibration_error(true_claims(truths, readings, max_digits), confidences),
         "no_number": float(np.mean([not reading for reading in readings])),
+        "too_long": float(too_long.mean()),
+        "past_limit": float((lengths > max_digits).mean()),
         "accuracy_by_length": {str(n): float(correct[lengths == n].mean()) for n in np.unique(lengths)},
     }
 

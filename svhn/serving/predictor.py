@@ -23,16 +23,16 @@ from svhn.scoring import calibration
 CALIBRATION_FILE = "calibration.json"
 
 
-def build_reader(config: Settings) -> Reader:
-    model, search, compute = config.model, config.search, devices.compute(config.precision)
+def build_reader(settings: Settings) -> Reader:
+    model, search, compute = settings.model, settings.search, devices.compute(settings.precision)
     if model.kind == "report":
-        heads = SixHeads(config.max_digits, model.variant, model.dropout, compute)
-        return ReportReader(heads, model.size, config.max_digits)
+        heads = SixHeads(settings.digit_limit, model.variant, model.dropout, compute)
+        return ReportReader(heads, model.size, settings.digit_limit)
     columns = ColumnReader(model.channels, model.depth, model.dropout, compute)
     if model.kind == "crop":
-        return CropReader(columns, model.size, config.max_digits)
+        return CropReader(columns, model.size, settings.digit_limit)
     finder = Finder(Detector(search.channels, compute), columns)
-    return PhotoReader(finder, model.size, config.max_digits, search.max_pixels, search.threshold)
+    return PhotoReader(finder, model.size, settings.digit_limit, search.max_pixels, search.threshold)
 
 
 class NumberPredictor(Predictor[Any]):

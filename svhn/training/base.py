@@ -20,9 +20,10 @@ class Recipe(NamedTuple):
 
 
 class Mixture:
-    """The training photos, then a pool of generated ones. An epoch takes all the former and some of these."""
+    """The training photos' numbers, then generated ones. An epoch takes all the former and some of these."""
 
     def __init__(self, real: Photos, pool: Photos, share: float, batch_size: int, seed: int) -> None:
+        real = real.once_per_number()
         self.real, self.photos = real, real + pool
         self.plan = Plan(round(len(real) / (1 - share)), batch_size, seed)
 

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 from einops import rearrange, reduce
-from jaxtyping import Array, Float, Int, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from common.data.batches import Batch
 from common.nn.compute import Variables
@@ -42,6 +42,8 @@ def loss(
     tone_key, shift_key, degrade_key, dropout_key = jax.random.split(key, 4)
     pictures = columns.retone(tone_key, batch["scenes"].astype(jnp.float32))
     box, group = batch["box"] / scenes.ZOOM, math.gcd(len(pictures), SCENES_PER_MISTAKE)
+    others = batch.get("other_boxes", jnp.zeros((len(box), 0, 4))) / scenes.ZOOM
+    every_box = jnp.concatenate([box[:, None], others], axis=1)
 
     def both(finder: Finder) -> dict[str, Array]:
         # Stacked, most cells have other cells around them, as in a real photo, and not the padding.
@@ -52,13 +54,14 @@ def loss(
             for output in finder.detect(stacks, train=True)
         )
         owner, mistakes = false_alarms(
-            *jax.lax.stop_gradient((scores, detector.to_boxes(offsets))), box, group
+            *jax.lax.stop_gradient((scores, detector.to_boxes(offsets))), every_box, group
         )
         windows = reading_window(jnp.concatenate([shift(shift_key, box), mistakes])) * scenes.ZOOM
         crops = [cut(pictures, windows[: len(box)], size), cut(pictures[owner], windows[len(box) :], size)]
         logits = finder(columns.degrade(degrade_key, jnp.concatenate(crops)), train=True)
         digits = jnp.pad(batch["digits"], ((0, len(mistakes)), (0, 0)), constant_values=BLANK)
-        return {"reading_loss": columns.ctc_loss(logits, digits), **detection_losses(scores, offsets, box)}
+        reading_loss = columns.ctc_loss(logits, digits)
+        return {"reading_loss": reading_loss, **detection_losses(scores, offsets, box, others)}
 
     losses, updates = network.apply(
         variables, method=both, rngs={"dropout": dropout_key}, mutable="batch_stats"
@@ -70,15 +73,21 @@ def detection_losses(
     scores: Float[Array, "batch rows columns"],
     offsets: Float[Array, "batch rows columns 4"],
     box: Float[Array, "batch 4"],
+    others: Float[Array, "batch others 4"],
 ) -> dict[str, Array]:
-    """The four cells around the number's centre must find it, and the next ones may."""
+    """The four cells around the number's centre must find it, and the next ones may.
+
+    So may the cells on the photo's other numbers. Those can be cut off here, and have scenes of their own.
+    """
     centres, box = detector.cell_centres(*scores.shape[1:]), box[:, None, None]
     distance = abs((box[..., :2] + box[..., 2:]) / 2 - centres).max(axis=-1) / detector.STRIDE
     near, close = distance < 1, distance < 1.4
     # 1 for the sizes that this level is meant for, falling to 0 for those that another level serves.
     height = box[..., 3] - box[..., 1]
     fit = 1 - (jnp.log(jnp.maximum(detector.SIZES[0] / height, height / detector.SIZES[1])) / 0.4).clip(0, 1)
-    presence = optax.sigmoid_binary_cross_entropy(scores, near * fit) * (near | ~close)
+    around = jnp.concatenate([centres - detector.STRIDE, centres + detector.STRIDE], axis=-1)
+    on_another = touches(around[None], others)
+    presence = optax.sigmoid_binary_cross_entropy(scores, near * fit) * (near | ~(close | on_another))
     error = abs(offsets - detector.to_offsets(box, centres)).sum(axis=-1)
     return {
         "presence_loss": presence.sum() / (4 * len(scores)),
@@ -86,15 +95,21 @@ def detection_losses(
     }
 
 
+def touches(
+    windows: Float[Array, "#batch rows columns 4"], numbers: Float[Array, "batch numbers 4"]
+) -> Bool[Array, "batch rows columns"]:
+    window, box = windows[..., None, :], numbers[:, None, None]
+    return ((window[..., 2:] >= box[..., :2]) & (window[..., :2] <= box[..., 2:])).all(-1).any(-1)
+
+
 def false_alarms(
     scores: Float[Array, "batch rows columns"],
     found: Float[Array, "batch rows columns 4"],
-    box: Float[Array, "batch 4"],
+    numbers: Float[Array, "batch numbers 4"],
     group: int,
 ) -> tuple[Int[Array, " groups"], Float[Array, "groups 4"]]:
-    """In each group of scenes, the best detection whose window shows none of the number: scene and box."""
-    window, box = reading_window(found), box[:, None, None]
-    apart = ((window[..., 2:] < box[..., :2]) | (window[..., :2] > box[..., 2:])).any(-1)
+    """In each group of scenes, the best detection whose window shows none of any number: scene and box."""
+    apart = ~touches(reading_window(found), numbers)
     cells = scores[0].size
     best = jnp.where(apart, scores, -jnp.inf).reshape(-1, group * cells).argmax(axis=1)
     groups = jnp.arange(len(best))

@@ -14,6 +14,7 @@ from PIL import Image
 from common.system import devices
 from common.system.parallel import thread_map
 from svhn.data import boxes
+from svhn.data.photos import Photo
 from svhn.data.synthetic.scenery import log_uniform, scenery
 from svhn.models import decoding
 from svhn.models.detector import SIZES
@@ -26,6 +27,7 @@ ZOOM = 2
 BACKGROUNDS = 6000  # the most photos to take backgrounds from
 CACHED_PHOTOS = 25_000  # kept in memory, still encoded
 EXAMPLES_PER_COLLAGE = 32
+NOWHERE = -1e4  # the edges of a box that only pads a batch
 
 Matrix = Float[np.ndarray, "2 2"]
 
@@ -33,6 +35,7 @@ Matrix = Float[np.ndarray, "2 2"]
 class Scenes:
     def __init__(self, mixture: Mixture, slots: int) -> None:
         self._mixture, self._slots = mixture, slots
+        self._most_others = max(map(len, mixture.real.numbers())) - 1
         self._photo = lru_cache(CACHED_PHOTOS)(mixture.photos.__getitem__)
         rows = np.unique(np.linspace(0, len(mixture.real) - 1, BACKGROUNDS).astype(int)).tolist()
         self._backgrounds = [part for part in thread_map(self._background, rows) if part]
@@ -50,13 +53,16 @@ class Scenes:
 
         scenes, found, numbers = [], [], []
         positions = devices.host_share(np.arange(plan.batch_size))
-        for position, row in zip(positions.tolist(), self._mixture.rows(step).tolist(), strict=True):
+        other_boxes = np.full((len(positions), self._most_others, 4), NOWHERE, np.float32)
+        rows = self._mixture.rows(step).tolist()
+        for position, row, others in zip(positions.tolist(), rows, other_boxes, strict=True):
             rng = np.random.default_rng([plan.seed, 3, step, position])
             photo = self._photo(row)
             # Any mix of the channels is a grey that the scene could have had.
             picture = photo.decode().convert("L", (*rng.dirichlet([1.5, 3, 0.6]), 0))
-            empty = self._empty(rng, collage(position // EXAMPLES_PER_COLLAGE), picture, photo.box)
-            scene, box = place(rng, picture, photo.digit_boxes, empty)
+            empty = self._empty(rng, collage(position // EXAMPLES_PER_COLLAGE), picture, photo)
+            scene, box, shown = place(rng, picture, photo.digit_boxes, photo.other_boxes, empty)
+            others[: len(shown)] = shown
             scenes.append(np.hstack([np.asarray(scene), np.asarray(empty)]))
             found.append(box)
             numbers.append(photo.number)
@@ -64,12 +70,12 @@ class Scenes:
             "scenes": np.stack(scenes),
             "box": np.array(found, np.float32),
             "digits": decoding.encode(numbers, self._slots),
-        }
+        } | ({"other_boxes": other_boxes} if self._most_others else {})
 
     def _background(self, row: int) -> Image.Image | None:
         photo = self._photo(row)
         picture = photo.decode().convert("L")
-        parts = [picture.crop(part) for part in boxes.digit_free_parts(photo.box, picture.size)]
+        parts = [picture.crop(part) for part in photo.digit_free_parts(picture.size)]
         largest = max(parts, key=lambda part: min(part.size), default=None)
         if largest:
             largest.thumbnail((256, 256))
@@ -79,13 +85,16 @@ class Scenes:
         return self._backgrounds[np.searchsorted(self._area_ends, rng.random() * self._area_ends[-1])]
 
     def _empty(
-        self, rng: np.random.Generator, collage: Image.Image, picture: Image.Image, box: boxes.Box
+        self, rng: np.random.Generator, collage: Image.Image, picture: Image.Image, photo: Photo
     ) -> Image.Image:
-        kind = rng.random()
+        kind, box = rng.random(), photo.box
         if kind < 0.08:  # a piece of a number that is far too large for this level of a pyramid
             scale = log_uniform(rng, 1.6, 4) * SIZE[1] / (box[3] - box[1])
             centre = box[:2] + rng.uniform(0.2, 0.8, 2) * (box[2:] - box[:2])
-            return _transform(picture, scale * np.eye(2), centre, np.array(SIZE) / 2, mean_grey(picture))
+            middle = np.array(SIZE) / 2
+            view = np.concatenate([centre - middle / scale, centre + middle / scale])
+            if not boxes.overlap(view, photo.other_boxes).any():
+                return _transform(picture, scale * np.eye(2), centre, middle, mean_grey(picture))
         source = self._random_background(rng) if kind < 0.45 and self._backgrounds else collage
         quarter = rng.choice([0, 0, 1, 2, 3]) * math.pi / 2
         matrix = _rotation(quarter + rng.normal(0, 0.12)) * [rng.choice([-1, 1]), 1]
@@ -96,14 +105,22 @@ class Scenes:
 
 
 def place(
-    rng: np.random.Generator, picture: Image.Image, digit_boxes: boxes.Box, backdrop: Image.Image
-) -> tuple[Image.Image, boxes.Box]:
-    """The photo, turned and scaled, with its number anywhere in the scene; and the number's box there."""
+    rng: np.random.Generator,
+    picture: Image.Image,
+    digit_boxes: Float[np.ndarray, "digits 4"],
+    other_boxes: Float[np.ndarray, "others 4"],
+    backdrop: Image.Image,
+) -> tuple[Image.Image, boxes.Box, Float[np.ndarray, "shown 4"]]:
+    """The photo, turned and scaled, with its number anywhere in the scene.
+
+    Also the number's box there, and the boxes of whatever the scene shows of the photo's other numbers.
+    """
     box = boxes.union(digit_boxes)
     if rng.random() < 0.4:  # many photos end close to their number
         room = rng.uniform(0, [2, 0.4, 2, 0.4]) * [-1, -1, 1, 1] * (box[3] - box[1])
         region = boxes.pixels_within(box + room, picture.size)
-        picture, digit_boxes = picture.crop(region), digit_boxes - np.tile(region[:2], 2)
+        picture, origin = picture.crop(region), np.tile(region[:2], 2)
+        digit_boxes, other_boxes = digit_boxes - origin, other_boxes - origin
     matrix = _rotation(rng.normal(0, 0.07)) @ [[log_uniform(rng, 0.8, 1.25), rng.normal(0, 0.08)], [0, 1]]
     # The middles of the digits' sides: their corners would loosen the box with every turn.
     middles = (digit_boxes[:, :2] + digit_boxes[:, 2:]) / 2
@@ -121,7 +138,11 @@ def place(
     if rng.random() < 0.5:
         covered = _transform(Image.new("L", picture.size, 255), *placement, 0, Image.Resampling.NEAREST)
         scene = Image.composite(scene, backdrop.transpose(Image.Transpose.ROTATE_180), covered)
-    return scene, np.concatenate([corner, corner + scale * extent])
+    corners = other_boxes[:, [[0, 1], [2, 1], [0, 3], [2, 3]]]
+    corners = (corner + scale * (corners @ matrix.T - low)).clip(0, SIZE)
+    others = np.hstack([corners.min(axis=1), corners.max(axis=1)])
+    shown = (others[:, 2:] > others[:, :2]).all(axis=1)
+    return scene, np.concatenate([corner, corner + scale * extent]), others[shown]
 
 
 def _rotation(angle: float) -> Matrix:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Mapping
+from itertools import chain
 from typing import Any
 
 import numpy as np
@@ -47,7 +48,7 @@ def sections(
 
 def of_readings(evaluations: Mapping[str, Evaluation], reader: Reader) -> list[Section]:
     name, shown = list(evaluations.items())[-1]
-    mistakes = [row for row in np.argsort(-shown.confidences).tolist() if not shown.correct[row]]
+    mistakes = [row for row in np.argsort(-shown.confidences).tolist() if not shown.true_claims[row]]
     return [
         _trust(evaluations),
         _readings(f"Readings ({name})", shown, _spread(len(shown.photos), SHOWN), reader),
@@ -65,8 +66,9 @@ def _trust(evaluations: Mapping[str, Evaluation]) -> Plot:
     coverage.axhline(0.98, color="grey", linestyle=":", label="98%")
     honesty.plot([0, 1], [0, 1], color="grey", linestyle=":")
     for name, each in evaluations.items():
-        coverage.plot(*metrics.coverage_curve(each.correct, each.confidences), label=name)
-        counts, claimed, found = uncertainty.reliability(each.correct, each.confidences)
+        answered = each.confidences * ~metrics.flagged(each.numbers)
+        coverage.plot(*metrics.coverage_curve(each.correct, answered), label=name)
+        counts, claimed, found = uncertainty.reliability(each.true_claims, each.confidences)
         honesty.scatter(claimed, found, s=8 * np.sqrt(counts), alpha=0.7)
     coverage.legend(frameon=False)
     panels = [
@@ -83,7 +85,7 @@ def _readings(title: str, evaluation: Evaluation, rows: list[int], reader: Reade
         picture = photo.crop() if reader.takes_crops else photo.decode()
         found = np.reshape(reading.box or [], (-1, 4))
         lines = [
-            f"True {photo.number}, read as {reading.number or 'nothing'}",
+            f"True {evaluation.truths[row]}, read as {reading.number or 'nothing'}",
             f"{evaluation.confidences[row]:.0%} sure",
             without_folders(photo.name),
         ]
@@ -105,7 +107,7 @@ def _sizes(groups: Mapping[str, Photos]) -> Table:
 
 
 def _lengths(groups: Mapping[str, Photos]) -> Table:
-    counts = {name: Counter(map(len, photos.column("number"))) for name, photos in groups.items()}
+    counts = {name: Counter(map(len, chain(*photos.numbers()))) for name, photos in groups.items()}
     lengths = range(1, max(map(max, counts.values())) + 1)
     rows = [[name, *(f"{count[length]:,}" for length in lengths)] for name, count in counts.items()]
     return Table("Numbers by length", ["group", *(f"{n} digit{'s' * (n > 1)}" for n in lengths)], rows)

@@ -21,7 +21,7 @@ from mnist.data.sources import Digits
 from mnist.models.networks import Mlp
 from mnist.training import job
 from svhn.models.six_heads import SixHeads
-from svhn.training import report
+from svhn.training import six_heads
 
 RANDOM, KEY, RATE = np.random.default_rng(0), jax.random.key(0), 0.5
 
@@ -91,7 +91,7 @@ def main():
         "svhn": error(
             lambda key: heads.init(key, pictures),
             {"crops": pictures, "length": labels[:, 0], "digits": labels[:, 1:]},
-            partial(report.loss, heads),
+            partial(six_heads.loss, heads),
         ),
         "mnist": error(
             partial(job.initialize, mlp, (4, 4)),

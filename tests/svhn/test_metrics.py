@@ -13,12 +13,18 @@ def test_scores_of_a_small_case():
     truths = ["137", "007", "5", "123456", "123456", "20"]
     readings = ["17", "007", "", "12345+", "12345", "20"]
     scores = metrics.score(truths, readings, np.array([0.5, 0.9, 0.0, 0.8, 0.7, 0.6]), max_digits=5)
-    assert scores["sequence_accuracy"] == 3 / 6
-    assert scores["slot_accuracy"] == 27 / 30
+    assert scores["sequence_accuracy"] == 2 / 6
+    assert scores["slot_accuracy"] == 22 / 30
     assert scores["slot_floor"] == 11 / 30
-    assert scores["accuracy_by_length"] == {"1": 0, "2": 1, "3": 0.5, "6": 0.5}
-    assert scores["coverage_at_98"] == 2 / 6
-    assert scores["no_number"] == 1 / 6
+    assert scores["accuracy_by_length"] == {"1": 0, "2": 1, "3": 0.5, "6": 0}
+    assert scores["coverage_at_98"] == 1 / 6
+    assert (scores["no_number"], scores["too_long"], scores["past_limit"]) == (1 / 6, 1 / 6, 2 / 6)
+
+
+def test_a_reader_that_only_flags_scores_nothing_though_its_confidence_is_honest():
+    scores = metrics.score(["1234567"] * 4, ["12345+"] * 4, np.ones(4), max_digits=5)
+    assert scores["sequence_accuracy"] == scores["slot_accuracy"] == scores["coverage_at_98"] == 0
+    assert (scores["too_long"], scores["calibration_error"]) == (1, 0)
 
 
 def test_curves_equal_scikit_learns_with_ties():

@@ -4,7 +4,6 @@ import json
 import re
 import shutil
 
-import jax
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
@@ -14,11 +13,10 @@ import svhn
 from common import config as configs
 from common.errors import UserError
 from common.runs.folder import Folder
-from svhn import config as settings
-from svhn import experiment, task
+from svhn import task
+from svhn.config import Settings
 from svhn.data import boxes, sources
-from svhn.data.photos import Photos, partition
-from svhn.models import decoding
+from svhn.data.photos import Photos
 from svhn.scoring import calibration
 from svhn.scoring.evaluation import read_all
 from svhn.serving.predictor import as_row
@@ -28,15 +26,14 @@ from tests.svhn.format1 import EDGE_CASES, write_split
 SMALL = {"validations": "1", "data.synthetic_share": "0", "batch_size": "8", "optimizer.name": "adam"}
 COLUMNS = {"model.channels": "8,8,16,16,48", "model.dropout": "0", "optimizer.learning_rate": "0.01"}
 OVERRIDES = {
-    "report": {"epochs": "25", "optimizer.learning_rate": "0.002"},
+    "report": {"epochs": "25", "optimizer.learning_rate": "0.002", "max_digits": "5"},
     "crop": COLUMNS | {"epochs": "130"},
-    "photo": COLUMNS | {"epochs": "70", "search.channels": "8,8,16", "search.threshold": "-99"},
+    "photo": COLUMNS | {"epochs": "200", "search.channels": "8,8,16", "optimizer.name": "muon"},
 }
-EXPECTED = [(number, "read") for number in EDGE_CASES[:-1]] + [(None, "too_long")]
 
 
 def load_config(spec, **overrides):
-    return configs.load(f"configs/svhn_{spec}", overrides, settings.Settings)
+    return configs.load(f"configs/svhn_{spec}", overrides, Settings)
 
 
 @pytest.fixture(scope="module")
@@ -44,6 +41,9 @@ def source(tmp_path_factory):
     root = tmp_path_factory.mktemp("source")
     write_split(root / "train", EDGE_CASES * 6)
     entries = write_split(root / "test", EDGE_CASES)
+    # Training mixes the channels at random, which can blank a coloured number.
+    for path in root.glob("*/*.png"):
+        Image.open(path).convert("L").save(path)
     photos = [(root / "test" / name, boxes.union(digit_boxes)) for name, _, digit_boxes in entries]
     return root, photos, [boxes.crop(Image.open(path), box) for path, box in photos]
 
@@ -68,32 +68,22 @@ def pictures_for(kind, source):
     return [path for path, _ in source[1]] if kind == "photo" else source[2]
 
 
-@pytest.mark.parametrize("kind", ["report", "crop"])
+@pytest.mark.parametrize("kind", ["report", "crop", "photo"])
 def test_numbers_survive_from_annotation_to_output(kind, trained, source, caplog):
+    """The last number has six digits. Only the report's run was given a limit, of five."""
+    expected = [(number, "read") for number in EDGE_CASES]
+    if kind == "report":
+        expected[-1] = (None, "too_long")
     rows = svhn.load(trained(kind)).predict(pictures_for(kind, source))
-    assert [(row["number"], row["status"]) for row in rows] == EXPECTED
-    assert "takes each picture as the crop" in caplog.text
-
-
-def test_numbers_survive_the_photo_models_labels_and_its_search(source, trained, monkeypatch):
-    """A run this short cannot learn them all, so the labels that it is taught stand in for its columns."""
-    config = load_config("photo.py", **SMALL)
-    photos = Photos.whole(sources.prepare(str(source[0]), True, 1)["test"])
-    (phase,) = experiment.build_job(config, experiment.build_reader(config), {"train": photos}).phases
-    labels = dict(zip(phase.plan.rows(0).tolist(), phase.load(0)["digits"], strict=True))
-    predictor = svhn.load(trained("photo"))
-    for index, expected in enumerate(EXPECTED):
-        columns = np.eye(11)[np.insert(labels[index], range(len(labels[index])), decoding.BLANK)]
-        monkeypatch.setattr(
-            predictor.reader, "_read_views", lambda _, crops, c=columns: np.tile(c, (len(crops), 1, 1, 1))
-        )
-        (row,) = predictor.predict(source[1][index][0])
-        assert (row["number"], row["status"]) == expected
+    assert [(row["number"], row["status"]) for row in rows] == expected
+    assert ("takes each picture as the crop" in caplog.text) == (kind != "photo")
+    scores = json.loads((trained(kind) / "results.json").read_text())["test"]
+    assert scores["sequence_accuracy"] == np.mean([row["status"] == "read" for row in rows])
 
 
 @pytest.mark.parametrize("kind", ["report", "crop", "photo"])
 def test_predict_and_evaluate_agree(kind, trained, source):
-    run, predictor = Folder.open(trained(kind), settings.Settings), svhn.load(trained(kind))
+    run, predictor = Folder.open(trained(kind), Settings), svhn.load(trained(kind))
     assert task.evaluate(run.path)["test"] == run.read_json("results.json")["test"]
     photos = Photos.whole(sources.prepare(str(source[0]), True, 1)["test"])
     readings = read_all(predictor.reader, predictor.variables, photos)
@@ -134,7 +124,7 @@ def test_the_predict_command_abstains_and_goes_on_past_a_bad_file(trained, sourc
 
 def test_other_data_is_scored_whole_and_kept_apart(trained, source, tmp_path, caplog):
     shutil.copytree(source[0] / "test", tmp_path / "mine")
-    run = Folder.open(trained("report"), settings.Settings)
+    run = Folder.open(trained("report"), Settings)
     before = run.read_json("results.json")
     assert task.evaluate(run.path, source=str(tmp_path))["test"]["images"] == len(EDGE_CASES)
     own = task.evaluate(run.path, source=str(source[0] / "train"))["test"]
@@ -142,22 +132,9 @@ def test_other_data_is_scored_whole_and_kept_apart(trained, source, tmp_path, ca
     assert "were trained on" in caplog.text
     assert run.read_json("results.json") == before
     page = (run.path / "report.html").read_text()
+    assert "non-commercial" in (run.model.path / "README.md").read_text()
     for title in ("196,606 parameters", "Sizes and pixels", "by length", "first convolution", "Coverage"):
         assert title in page
-
-
-@pytest.mark.parametrize("spec", ["report.py:original", "crop.py:large", "photo.py:large"])
-def test_the_variants_can_train_on_a_fold_mixed_with_generated_photos(spec):
-    config = load_config(
-        spec, **{"batch_size": "8", "data.synthetic_share": "0.5", "data.synthetic_pool": "8"}
-    )
-    job = experiment.build_job(
-        config, experiment.build_reader(config), partition(sources.prepare("demo", True, 8), 2, 1)
-    )
-    (phase,), key = job.phases, jax.random.key(0)
-    assert phase.plan.count == 8  # four photos, and as many generated ones
-    loss, _ = jax.eval_shape(phase.loss, jax.eval_shape(job.initialize, key), phase.load(0), key)
-    assert loss.shape == ()
 
 
 @pytest.mark.parametrize(

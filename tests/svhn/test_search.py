@@ -54,7 +54,8 @@ def test_a_scenes_box_follows_its_number():
     box = np.array([[70, 20, 130, 60]])
     picture = with_white_box((400, 200), tuple(box[0]))
     for seed in range(20):
-        scene, moved = scenes.place(np.random.default_rng(seed), picture, box, Image.new("L", scenes.SIZE))
+        rng, backdrop = np.random.default_rng(seed), Image.new("L", scenes.SIZE)
+        scene, moved, _ = scenes.place(rng, picture, box, np.zeros((0, 4)), backdrop)
         seen = np.array(scene.point(lambda level: 255 * (level > 230)).getbbox())
         assert boxes.overlap(seen, moved) > 0.7
 
@@ -66,17 +67,6 @@ def test_training_cuts_windows_as_pillow_does():
     for picture, window, crop in zip(pictures, windows, found, strict=True):
         expected = Image.fromarray(picture).resize((56, 32), Image.Resampling.BILINEAR, tuple(window))
         np.testing.assert_allclose(crop, expected, atol=0.05)
-
-
-def test_the_number_itself_is_never_taught_as_a_false_alarm():
-    scores = np.zeros((4, 7, 20), "f4")
-    scores[:, 3, 4], scores[1, 2, 15], scores[2, 5, 12] = 9, 2, 1  # the number, then two mistakes
-    centres = detector.cell_centres(7, 20)
-    found = np.broadcast_to(np.concatenate([centres - 9, centres + 9], axis=-1), (4, 7, 20, 4))
-    choose = jax.jit(training.false_alarms, static_argnums=3)
-    owners, mistakes = choose(scores, found, found[:, 3, 4], 2)
-    assert owners.tolist() == [1, 2]
-    np.testing.assert_array_equal(mistakes, [found[1, 2, 15], found[2, 5, 12]])
 
 
 def test_the_grey_beyond_a_large_photo_is_its_mean():

@@ -23,6 +23,7 @@ class Reading(NamedTuple):
 class Reader(Protocol):
     takes_crops: bool
     batch_size: int
+    max_digits: int
 
     @property
     def network(self) -> nn.Module: ...

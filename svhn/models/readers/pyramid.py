@@ -7,7 +7,7 @@ program serves photos of every size.
 from dataclasses import dataclass
 
 import numpy as np
-from jaxtyping import Float, Int, Real, UInt8
+from jaxtyping import Float, Int, UInt8
 from PIL import Image
 
 from svhn.data.boxes import Box
@@ -29,8 +29,8 @@ def mean_grey(photo: Image.Image) -> int:
 class Pyramid:
     tiles: list[UInt8[np.ndarray, "height width"]]
     corners: Int[np.ndarray, "tiles 2"]  # of each tile's core, on the sheet
-    lefts: Real[np.ndarray, " levels"]  # where each level starts on the sheet
-    sizes: Float[np.ndarray, "levels 2"]
+    lefts: Int[np.ndarray, " levels"]  # where each level starts on the sheet
+    sizes: Int[np.ndarray, "levels 2"]
     beyond: int  # the grey around the levels
 
     def detections(

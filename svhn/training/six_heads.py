@@ -46,4 +46,5 @@ def loss(network: nn.Module, variables: Variables, batch: Batch, key: PRNGKeyArr
     total = cross_entropy(lengths, batch["length"]) + cross_entropy(digits, batch["digits"]).sum(axis=1)
     # From each head alone, as in the report. Validation decodes whole numbers.
     right = digits.argmax(axis=-1) == batch["digits"]
-    return total.mean(), Aux({"slot_accuracy": right.mean(), "sequence_accuracy": right.all(1).mean()}, {})
+    whole = right.all(axis=1) & (batch["length"] <= digits.shape[1])
+    return total.mean(), Aux({"slot_accuracy": right.mean(), "sequence_accuracy": whole.mean()}, {})
