@@ -1,4 +1,4 @@
-"""Reads the house number in each picture.
+"""Reads the numbers in each picture.
 
 A run of svhn_photo.py searches the whole photo. The other runs take the picture as the number's crop.
 """

@@ -17,6 +17,12 @@ class Annotation(NamedTuple):
     digit_boxes: Float[np.ndarray, "digits 4"]  # left, top, right, bottom; may pass the photo's edge
 
 
+def apart(number: str, digit_boxes: Float[np.ndarray, "digits 4"]) -> list[tuple[str, boxes.Box]]:
+    """Each of an annotation's numbers, with its digits' boxes."""
+    numbers = number.split()
+    return list(zip(numbers, np.split(digit_boxes, len(numbers)), strict=True))
+
+
 def join(annotations: Sequence[Annotation]) -> Annotation:
     """One annotation for all the numbers of a photo."""
     if len(annotations) == 1:

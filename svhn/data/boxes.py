@@ -1,12 +1,14 @@
 """Boxes as (left, top, right, bottom) in pixels, and the crops that they give."""
 
 import math
+from collections.abc import Sequence
 
 import numpy as np
 from jaxtyping import Float, Real
 from PIL import Image, ImageDraw
 
 Box = Real[np.ndarray, "... 4"]
+Areas = Real[np.ndarray, "..."]
 
 # The report grows the number's box by this share of its size on each side.
 CROP_MARGIN = 0.15
@@ -21,12 +23,30 @@ def grow(box: Box, share: float) -> Box:
     return box + share * np.concatenate([-size, size], axis=-1)
 
 
+def area(box: Box) -> Areas:
+    return (box[..., 2:] - box[..., :2]).clip(0).prod(axis=-1)
+
+
+def shared_area(box: Box, others: Box) -> Areas:
+    corners = np.maximum(box[..., :2], others[..., :2]), np.minimum(box[..., 2:], others[..., 2:])
+    return area(np.concatenate(corners, axis=-1))
+
+
 def overlap(box: Box, others: Box) -> Float[np.ndarray, "..."]:
     """Intersection over union."""
-    sides = np.minimum(box[..., 2:], others[..., 2:]) - np.maximum(box[..., :2], others[..., :2])
-    shared = sides.clip(0).prod(axis=-1)
-    areas = [(each[..., 2:] - each[..., :2]).prod(axis=-1) for each in (box, others)]
-    return shared / np.maximum(areas[0] + areas[1] - shared, 1e-9)
+    shared = shared_area(box, others)
+    return shared / np.maximum(area(box) + area(others) - shared, 1e-9)
+
+
+def reading_order(boxes: Sequence[Sequence[float]]) -> list[int]:
+    """Line by line, from the left. A box is on a line if its middle is level with that line's first box."""
+    places, line_ends = {}, -math.inf
+    for index in sorted(range(len(boxes)), key=lambda index: boxes[index][1] + boxes[index][3]):
+        left, top, _, bottom = boxes[index]
+        if (top + bottom) / 2 > line_ends:
+            line_ends = bottom
+        places[index] = line_ends, left
+    return sorted(places, key=places.__getitem__)
 
 
 def pixels_within(box: Box, size: tuple[int, int]) -> tuple[int, int, int, int]:

@@ -12,13 +12,14 @@ from common.data import images
 from common.data.dataset import Dataset, Record, Split
 from common.errors import UserError
 from common.runs import seen
-from svhn.data import boxes
+from svhn.data import annotations, boxes
 from svhn.data.sources import OFFICIAL_COUNTS
 
 # The report validates on this many photos for each leading digit.
 VALIDATION_QUOTAS = {"train": 400, "extra": 200}
 
 Rows = Int[np.ndarray, " rows"]
+Label = tuple[str, boxes.Box]
 Convert = Callable[["Photo"], Mapping[str, Any]]
 
 
@@ -33,9 +34,10 @@ class Photo(NamedTuple):
 
     @classmethod
     def of(cls, record: Record, place: int) -> Self:
-        numbers, found = record["number"].split(), record["digit_boxes"]
-        own = np.arange(len(found)) == place if len(numbers) > 1 else np.ones(len(found), bool)
-        return cls(record["name"], record["image"], numbers[place], found[own], found[~own])
+        labels = annotations.apart(record["number"], record["digit_boxes"])
+        number, digit_boxes = labels.pop(place)
+        other_boxes = np.reshape([boxes.union(each) for _, each in labels], (-1, 4))
+        return cls(record["name"], record["image"], number, digit_boxes, other_boxes)
 
     @property
     def box(self) -> boxes.Box:
@@ -103,8 +105,15 @@ class Photos:
             further += [Part(part.split, part.rows[counts > place], place) for place in places]
         return self + Photos(further)
 
+    def labels(self) -> list[list[Label]]:
+        """All the numbers of each photo."""
+        return [
+            [(number, boxes.union(each)) for number, each in annotations.apart(numbers, np.array(found))]
+            for numbers, found in zip(self.column("number"), self.column("digit_boxes"), strict=True)
+        ]
+
     def numbers(self) -> list[list[str]]:
-        """All the numbers of each photo, starting with the one that it comes with."""
+        """The same without boxes, starting with the number that each photo comes with."""
         places = [part.place for part in self.parts for _ in part.rows]
         lists = map(str.split, self.column("number"))
         return [numbers[place:] + numbers[:place] for numbers, place in zip(lists, places, strict=True)]

@@ -6,7 +6,9 @@ from typing import Any
 import numpy as np
 
 from common.runs.uncertainty import Confidences, Hits, calibration_error
+from svhn.data.photos import Label
 from svhn.models import decoding
+from svhn.models.readers.base import Reading
 
 
 def hits(truths: Sequence[str], readings: Sequence[str]) -> Hits:
@@ -42,6 +44,22 @@ def score(
         "past_limit": float((lengths > max_digits).mean()),
         "accuracy_by_length": {str(n): float(correct[lengths == n].mean()) for n in np.unique(lengths)},
     }
+
+
+def score_search(labels: Sequence[Sequence[Label]], found: Sequence[Sequence[Reading]]) -> dict[str, float]:
+    """A reading is right if it has a true number's digits, and its middle in that box. Each counts once."""
+    right = given = 0
+    for truths, readings in zip(labels, found, strict=True):
+        left = list(truths)
+        for reading in readings:
+            middle = np.reshape(reading.box or (), (2, 2)).mean(axis=0)
+            given += not reading.number.endswith(decoding.TOO_LONG)
+            for index, (number, box) in enumerate(left):
+                if number == reading.number and (box[:2] <= middle).all() and (middle <= box[2:]).all():
+                    del left[index]
+                    break
+        right += len(truths) - len(left)
+    return {"precision": right / max(given, 1), "recall": right / sum(map(len, labels))}
 
 
 def coverage_curve(correct: Hits, confidences: Confidences) -> tuple[np.ndarray, np.ndarray]:

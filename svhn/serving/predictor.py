@@ -10,11 +10,12 @@ from common.serving.predictor import Predictor, Row
 from common.system import devices
 from common.system.progress import log
 from svhn.config import Settings
+from svhn.data import boxes
 from svhn.models import decoding
 from svhn.models.columns import ColumnReader
 from svhn.models.detector import Detector
 from svhn.models.finder import Finder
-from svhn.models.readers.base import Reader, Reading
+from svhn.models.readers.base import NOTHING, Reader, Reading
 from svhn.models.readers.crops import CropReader, ReportReader
 from svhn.models.readers.photos import PhotoReader
 from svhn.models.six_heads import SixHeads
@@ -39,6 +40,7 @@ class NumberPredictor(Predictor[Any]):
     """`takes_crops` tells whether each picture is taken as the number's crop, or searched."""
 
     columns = ("number", "status", "confidence", "box")
+    later_columns = ("numbers",)
 
     def __init__(self, folder: Folder[Settings], min_confidence: float = 0.0, **search: float | None) -> None:
         if not 0 <= min_confidence <= 1:
@@ -58,22 +60,28 @@ class NumberPredictor(Predictor[Any]):
         return self.reader.prepare(image)
 
     def predict_prepared(self, inputs: Sequence[Any]) -> list[Row]:
-        return [
-            as_row(reading, calibration.confidence(self.calibration, reading.evidence), self.min_confidence)
-            for reading in self.reader.read(self.variables, inputs)
-        ]
+        return list(map(self.row, self.reader.read(self.variables, inputs)))
 
+    def row(self, readings: Sequence[Reading]) -> Row:
+        """The fields of the best reading, and all that were read."""
+        described = list(map(self._describe, readings or [NOTHING]))
+        read = [each for each in described if each["status"] == "read"]
+        if not self.takes_crops:
+            read = [read[index] for index in boxes.reading_order([each["box"] for each in read])]
+        numbers = [{field: each[field] for field in ("number", "confidence", "box")} for each in read]
+        return described[0] | {"numbers": numbers}
 
-def as_row(reading: Reading, confidence: float, min_confidence: float = 0.0) -> Row:
-    if not reading.number:
-        status = "no_number"
-    elif reading.number.endswith(decoding.TOO_LONG):
-        status = "too_long"
-    else:
-        status = "read" if confidence >= min_confidence else "unsure"
-    return {
-        "number": reading.number if status == "read" else None,
-        "status": status,
-        "confidence": round(confidence, 4),
-        "box": reading.box and [round(edge) for edge in reading.box],
-    }
+    def _describe(self, reading: Reading) -> Row:
+        confidence = calibration.confidence(self.calibration, reading.evidence)
+        if not reading.number:
+            status = "no_number"
+        elif reading.number.endswith(decoding.TOO_LONG):
+            status = "too_long"
+        else:
+            status = "read" if confidence >= self.min_confidence else "unsure"
+        return {
+            "number": reading.number if status == "read" else None,
+            "status": status,
+            "confidence": round(confidence, 4),
+            "box": reading.box and [round(edge) for edge in reading.box],
+        }

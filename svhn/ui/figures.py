@@ -83,7 +83,7 @@ def _readings(title: str, evaluation: Evaluation, rows: list[int], reader: Reade
     for row in rows:
         photo, reading = evaluation.photos[row], evaluation.readings[row]
         picture = photo.crop() if reader.takes_crops else photo.decode()
-        found = np.reshape(reading.box or [], (-1, 4))
+        found = np.reshape([each.box for each in evaluation.found[row] if each.box], (-1, 4))
         lines = [
             f"True {evaluation.truths[row]}, read as {reading.number or 'nothing'}",
             f"{evaluation.confidences[row]:.0%} sure",

@@ -1,9 +1,11 @@
 """Real training runs of all three kinds, on a few photos that the models learn by heart."""
 
+import csv
 import json
 import re
 import shutil
 
+import jax
 import numpy as np
 import pytest
 from PIL import ExifTags, Image
@@ -17,9 +19,7 @@ from svhn import task
 from svhn.config import Settings
 from svhn.data import boxes, sources
 from svhn.data.photos import Photos
-from svhn.scoring import calibration
-from svhn.scoring.evaluation import read_all
-from svhn.serving.predictor import as_row
+from svhn.scoring.evaluation import evaluate
 from tests.browser import needs_chromium, open_app, open_page, open_report, shows, upload
 from tests.svhn.format1 import EDGE_CASES, write_split
 
@@ -86,11 +86,8 @@ def test_predict_and_evaluate_agree(kind, trained, source):
     run, predictor = Folder.open(trained(kind), Settings), svhn.load(trained(kind))
     assert task.evaluate(run.path)["test"] == run.read_json("results.json")["test"]
     photos = Photos.whole(sources.prepare(str(source[0]), True, 1)["test"])
-    readings = read_all(predictor.reader, predictor.variables, photos)
-    evaluated = [
-        as_row(each, calibration.confidence(predictor.calibration, each.evidence)) for each in readings
-    ]
-    assert predictor.predict(pictures_for(kind, source)) == evaluated
+    found = evaluate(predictor.reader, predictor.variables, photos).found
+    assert predictor.predict(pictures_for(kind, source)) == list(map(predictor.row, found))
 
 
 def test_the_photo_model_finds_its_number_anywhere_and_gives_null_for_nothing(trained, source, tmp_path):
@@ -106,8 +103,27 @@ def test_the_photo_model_finds_its_number_anywhere_and_gives_null_for_nothing(tr
     for row, scale in ((rows[0], 1), (rows[2], 4)):
         assert row["number"] == "100"
         assert boxes.overlap(np.array(row["box"]) / scale, box + np.tile([230, 120], 2)) > 0.5
-    nothing = {"number": None, "status": "no_number", "confidence": 0, "box": None}
+    nothing = {"number": None, "status": "no_number", "confidence": 0, "box": None, "numbers": []}
     assert rows[3] == nothing == svhn.load(trained("photo"), threshold=99).predict(frame)[0]
+
+
+def test_every_number_of_a_photo_is_given_in_reading_order(trained, source, tmp_path, command_here):
+    frame, corners = Image.new("RGB", (400, 240), "grey"), {4: (30, 24), 1: (260, 20), 2: (140, 150)}
+    for index, corner in corners.items():
+        frame.paste(Image.open(source[1][index][0]), corner)
+    frame.save(tmp_path / "a.png")
+    done = command_here("svhn.predict", f"--workdir={trained('photo')}", "--format=csv", tmp_path / "a.png")
+    (row,) = csv.DictReader(done.stdout.splitlines())
+    assert list(row)[:7] == ["file", "number", "status", "confidence", "box", "error", "numbers"]
+    numbers = json.loads(row["numbers"])
+    assert [each["number"] for each in numbers] == ["5", "10", "100"]
+    for each, (index, corner) in zip(numbers, corners.items(), strict=True):
+        assert boxes.overlap(np.array(each["box"]), source[1][index][1] + np.tile(corner, 2)) > 0.4
+    assert {
+        "number": row["number"],
+        **{key: json.loads(row[key]) for key in ("confidence", "box")},
+    } in numbers
+    assert svhn.load(trained("photo"), min_confidence=1).predict(frame)[0]["numbers"] == []
 
 
 def test_the_predict_command_abstains_and_goes_on_past_a_bad_file(trained, source, tmp_path, command):
@@ -197,7 +213,7 @@ def test_the_report_explains_itself_on_a_phone(trained):
         expect(report.get_by_text("True 007, read as 007")).to_be_visible()
         network = report.locator("section", has_text="Network:")
         total, *layers = re.findall(r"([\d,]+)(?: parameters|$)", network.inner_text(), re.MULTILINE)
-    weights = jax.tree.leaves(Folder.open(run, settings.Settings).model.load_arrays()["params"])
+    weights = jax.tree.leaves(Folder.open(run, Settings).model.load_arrays()["params"])
     assert (
         total
         == f"{sum(int(size.replace(',', '')) for size in layers):,}"

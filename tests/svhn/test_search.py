@@ -51,8 +51,8 @@ def test_odd_shapes_take_few_tiles(size):
 
 
 def test_a_scenes_box_follows_its_number():
-    box = np.array([[70, 20, 130, 60]])
-    picture = with_white_box((400, 200), tuple(box[0]))
+    box = np.float32([[70, 20, 130, 60]])
+    picture = with_white_box((400, 200), (70, 20, 130, 60))
     for seed in range(20):
         rng, backdrop = np.random.default_rng(seed), Image.new("L", scenes.SIZE)
         scene, moved, _ = scenes.place(rng, picture, box, np.zeros((0, 4)), backdrop)
@@ -87,4 +87,35 @@ def test_a_piece_of_a_long_number_is_followed_to_its_end(monkeypatch):
         lambda _, __, places: [[{digits_in(box): 0.9} for box in each] for each in places],
     )
     assert digits_in(piece.box) == "587"
-    assert reader.read({}, [reader.prepare(Image.new("L", (200, 20)))])[0].number.endswith("+")
+    assert reader.read({}, [reader.prepare(Image.new("L", (200, 20)))])[0][0].number.endswith("+")
+
+
+def test_each_number_is_given_once_however_many_pieces_of_it_were_found(monkeypatch):
+    reader = photos.PhotoReader(None, (32, 56), max_digits=9, max_pixels=10_000, threshold=0)
+    text = " 3258713    44  44  "  # each character is 20 pixels wide
+
+    def span(first, end, score):
+        return photos.Candidate(np.array([first / 20, 0, end / 20, 1]), score)
+
+    def digits_in(box):
+        return "".join(digit for n, digit in enumerate(text) if box[0] < (n + 0.5) / 20 < box[2]).strip()
+
+    pieces = [span(1, 4, 7), span(5, 8, 6), span(12, 14, 9), span(13, 14, 8), span(16, 18, 5)]
+    monkeypatch.setattr(reader, "_propose", lambda *_: [pieces, [], pieces[-1:]])
+    monkeypatch.setattr(
+        reader,
+        "_read_boxes",
+        lambda _, __, places: [[{digits_in(box): 0.9} for box in each] for each in places],
+    )
+    found = reader.read({}, [reader.prepare(Image.new("L", (400, 20)))] * 3)
+    assert [[each.number for each in readings] for readings in found] == [["44", "3258713", "44"], [], ["44"]]
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_reading_order_follows_uneven_lines(seed):
+    rng = np.random.default_rng(seed)
+    corners = np.array([(50 * column, 30 * line) for line in range(3) for column in range(4)])
+    corners = corners + rng.uniform(-4, 4, corners.shape)
+    shuffle = rng.permutation(12)
+    found = np.hstack([corners, corners + rng.uniform(20, 24, corners.shape)])[shuffle]
+    assert shuffle[boxes.reading_order(found.tolist())].tolist() == list(range(12))

@@ -12,7 +12,7 @@ from svhn.data import sources
 from svhn.data.photos import Photos, partition
 from svhn.models import detector
 from svhn.models.readers.base import Reading
-from svhn.scoring.evaluation import evaluate
+from svhn.scoring.evaluation import Evaluation, evaluate
 from svhn.training import photo as training
 from svhn.training import scenes
 from svhn.training.base import Mixture
@@ -113,7 +113,22 @@ def test_no_number_is_taught_as_a_false_alarm():
 )
 def test_any_number_of_a_photo_is_right_but_a_crop_has_only_its_own(tmp_path, takes_crops, answer, expected):
     reader = SimpleNamespace(takes_crops=takes_crops, batch_size=4, max_digits=5, prepare=lambda image: image)
-    reader.read = lambda _, inputs: [Reading(answer, (1.0,))] * len(inputs)
+    reader.read = lambda _, inputs: [[Reading(answer, (1.0,), (0, 0, 9, 9))]] * len(inputs)
     evaluation = evaluate(reader, {}, photos_of(tmp_path, [2, 1]))
     assert evaluation.correct.tolist() == expected
     assert evaluation.scores()["sequence_accuracy"] == np.mean(expected)
+
+
+def test_precision_and_recall_count_each_box_once_and_in_its_place(tmp_path):
+    def at(number, place):
+        return Reading(number, (1.0,), NUMBERS[place][0])
+
+    found = [
+        [at("345", "345"), at("12", "12"), at("12", "12"), at("6", "12")],  # a repeat, and a wrong place
+        [at("12", "12"), at("12345+", "6")],  # a flag is no answer
+        [at("17", "12")],
+        [],
+    ]
+    reader = SimpleNamespace(takes_crops=False, max_digits=5)
+    scores = Evaluation(photos_of(tmp_path, [3, 1, 2, 1]), found, reader).scores()
+    assert (scores["precision"], scores["recall"], scores["sequence_accuracy"]) == (3 / 6, 3 / 7, 2 / 4)

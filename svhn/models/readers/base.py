@@ -15,9 +15,12 @@ from common.system.parallel import chunks
 
 
 class Reading(NamedTuple):
-    number: str  # empty if there is none; ends in decoding.TOO_LONG if it is past the limit
-    evidence: tuple[float, ...]  # log-odds, from which calibration makes the confidence; empty if none
+    number: str  # ends in decoding.TOO_LONG if it is past the limit
+    evidence: tuple[float, ...]  # log-odds, from which calibration makes the confidence
     box: tuple[float, ...] | None = None
+
+
+NOTHING = Reading("", ())  # stands for the best reading of a picture that has none
 
 
 class Reader(Protocol):
@@ -30,7 +33,8 @@ class Reader(Protocol):
 
     def prepare(self, image: Source) -> Any: ...
 
-    def read(self, variables: Variables, inputs: Sequence[Any]) -> list[Reading]: ...
+    def read(self, variables: Variables, inputs: Sequence[Any]) -> list[list[Reading]]:
+        """The numbers in each picture, starting with the one that has most evidence."""
 
 
 def log_odds(probability: float) -> float:

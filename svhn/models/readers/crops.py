@@ -30,10 +30,10 @@ class CropReader:
         picture = images.load(image, at_least=4 * max(self.size)).image
         return np.asarray(picture.convert("L").resize(self.size[::-1], Image.Resampling.BILINEAR))
 
-    def read(self, variables: Variables, inputs: Sequence[np.ndarray]) -> list[Reading]:
+    def read(self, variables: Variables, inputs: Sequence[np.ndarray]) -> list[list[Reading]]:
         outputs = in_batches(partial(self._compiled, variables), inputs, self.batch_size)
         best = (decoding.most_probable(readings, self.max_digits) for readings in self._decode(outputs))
-        return [Reading(number, (log_odds(probability),) if number else ()) for number, probability in best]
+        return [[Reading(number, (log_odds(probability),))] if number else [] for number, probability in best]
 
     def _probabilities(self, variables: Variables, crops: jax.Array) -> Any:
         return read_views(self.network, variables, crops)

@@ -1,9 +1,9 @@
-"""Reading whole photos: search a pyramid, read the likely boxes, and keep the most convincing."""
+"""Reading whole photos: search a pyramid, read the likely boxes, and keep the convincing ones."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from functools import partial
-from itertools import islice
+from itertools import chain, islice
 from typing import Any, NamedTuple
 
 import jax
@@ -25,6 +25,7 @@ MOST_CANDIDATES = 12
 SCORE_FLOOR = -2.0  # detections with lower log-odds are not read
 SCORE_RANGE = 4.0  # nor those this far behind the best
 SAME_PLACE = 0.5  # the overlap above which two detections are one
+SAME_NUMBER = 0.3  # two readings are of one number if this share of the smaller box is in the other
 WIDENING = 0.9  # in box heights: how much further to look for more digits
 SURE_OF_MORE = 0.7  # the probability that a longer reading needs
 TILES_AT_ONCE, CROPS_AT_ONCE = 8, 8
@@ -48,13 +49,8 @@ class Find(NamedTuple):
     box: boxes.Box  # as shares
 
     def as_reading(self, size: tuple[int, int]) -> Reading:
-        if not self.number:
-            return Reading("", ())
         box = self.box.clip(0, 1) * np.tile(size, 2)
         return Reading(self.number, (log_odds(self.probability), self.evidence), tuple(box.tolist()))
-
-
-NOTHING = Find("", 0.0, -np.inf, np.zeros(4))
 
 
 def merge(scores: Float[np.ndarray, " found"], found: Float[np.ndarray, "found 4"]) -> list[Candidate]:
@@ -71,11 +67,23 @@ def merge(scores: Float[np.ndarray, " found"], found: Float[np.ndarray, "found 4
     return candidates
 
 
+def distinct(finds: Iterable[Find]) -> list[Find]:
+    """The find with most evidence at each place, in that order. The others are pieces or misreadings."""
+    kept: list[Find] = []
+    for find in sorted(finds, key=lambda find: -find.evidence):
+        if all(
+            boxes.shared_area(find.box, each.box) < SAME_NUMBER * min(map(boxes.area, (find.box, each.box)))
+            for each in kept
+        ):
+            kept.append(find)
+    return kept
+
+
 def weigh(candidate: Candidate, readings: decoding.Readings, probability: float) -> float:
     """The evidence that a box holds a number: the weights were chosen on validation photos."""
     has_digits = log_odds(1 - readings.get("", 0.0))
     # The smaller a box is in its photo, the more places there were for a false alarm of that size.
-    log_area = math.log((candidate.box[2:] - candidate.box[:2]).prod())
+    log_area = math.log(boxes.area(candidate.box))
     return candidate.score + 0.5 * (has_digits + log_odds(probability) + log_area) + math.log(probability)
 
 
@@ -98,18 +106,27 @@ class PhotoReader:
         grey = grey.reduce(max(int((grey.width * grey.height / self.max_pixels) ** 0.5 / 1.2), 1))
         return Prepared(grey, picture.full_size, pyramid.build(grey, self.max_pixels))
 
-    def read(self, variables: Variables, inputs: Sequence[Prepared]) -> list[Reading]:
+    def read(self, variables: Variables, inputs: Sequence[Prepared]) -> list[list[Reading]]:
         places = self._propose(variables, inputs)
         readings = self._read_boxes(variables, inputs, [[each.box for each in found] for found in places])
-        finds = list(map(self._choose, places, readings))
+        chosen = list(map(self._choose, places, readings))
+        owners = [photo for photo, finds in zip(inputs, chosen, strict=True) for _ in finds]
+        whole = iter(self._follow(variables, owners, list(chain(*chosen))))
+        return [
+            [find.as_reading(photo.full_size) for find in distinct(islice(whole, len(finds)))]
+            for photo, finds in zip(inputs, chosen, strict=True)
+        ]
+
+    def _follow(self, variables: Variables, photos: Sequence[Prepared], finds: list[Find]) -> list[Find]:
+        """Each find, read again with more room in its photo for as long as that shows more digits."""
         growing = list(range(len(finds)))
         while growing := [index for index in growing if _may_go_on(finds[index].number)]:
-            wider = [_widened(finds[index].box, inputs[index].grey.size) for index in growing]
-            readings = self._read_boxes(variables, [inputs[index] for index in growing], wider)
+            wider = [_widened(finds[index].box, photos[index].grey.size) for index in growing]
+            readings = self._read_boxes(variables, [photos[index] for index in growing], wider)
             longer = map(self._longer, [finds[index] for index in growing], wider, readings)
             grown = {index: find for index, find in zip(growing, longer, strict=True) if find}
             finds, growing = [grown.get(index, find) for index, find in enumerate(finds)], list(grown)
-        return [find.as_reading(prepared.full_size) for find, prepared in zip(finds, inputs, strict=True)]
+        return finds
 
     def _detect(self, variables: Variables, tiles: jax.Array) -> tuple[jax.Array, jax.Array]:
         outputs: Any = self.network.apply(variables, tiles.astype(jnp.float32), method="detect")
@@ -142,13 +159,13 @@ class PhotoReader:
         within = tuple(window - np.tile(corner, 2))
         return np.asarray(region.resize(self.size[::-1], Image.Resampling.BILINEAR, within))
 
-    def _choose(self, candidates: list[Candidate], readings: list[decoding.Readings]) -> Find:
+    def _choose(self, candidates: list[Candidate], readings: list[decoding.Readings]) -> list[Find]:
         finds = []
         for candidate, numbers in zip(candidates, readings, strict=True):
             number, probability = decoding.most_probable(numbers, self.max_digits)
             if number and (evidence := weigh(candidate, numbers, probability)) >= self.threshold:
                 finds.append(Find(number, probability, evidence, candidate.box))
-        return max(finds, key=lambda find: find.evidence, default=NOTHING)
+        return distinct(finds)
 
     def _longer(
         self, find: Find, wider: Sequence[boxes.Box], readings: list[decoding.Readings]
