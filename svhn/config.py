@@ -65,6 +65,7 @@ class Settings(shared.LoopSettings):
     validations: Count = 8  # spread evenly over the training
     # A longer number is flagged as `too_long`. 0: five, or more if the training numbers have more.
     max_digits: Natural = 0
+    init_from: Annotated[str, Location()] = ""  # a run or a model to fine-tune
     model: Model = Model()
     search: Search = Search()
 

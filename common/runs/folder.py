@@ -57,8 +57,11 @@ class Folder(Generic[S]):
 
     def digest(self) -> str:
         """Of the model's settings and weights."""
+        return cache.digest(self.settings.decisive(), self.weights_digest())
+
+    def weights_digest(self) -> str:
         with self._reading(MODEL_FILE), (self.path / MODEL_FILE).open("rb") as file:
-            return cache.digest(self.settings.decisive(), hashlib.file_digest(file, "sha256").hexdigest())
+            return hashlib.file_digest(file, "sha256").hexdigest()
 
     def write(self, name: str, content: bytes) -> None:
         if devices.is_lead():

@@ -8,31 +8,33 @@ import numpy as np
 from common.runs import manifest
 from common.system import devices
 from common.system.progress import log
-from svhn.config import Settings
+from svhn.config import USUAL_DIGITS, Settings
 from svhn.data.photos import Photos
 
 # In SVHN's format the rarest lengths are ignored, as the report ignores its one number of six digits.
 SHARE_COVERED_IN_FORMAT_1 = 0.999
 
 
-def settle(settings: Settings, train: Photos, is_own: bool, workdir: Path | None) -> Settings:
-    """The settings with `max_digits` set."""
-    lengths, limit = np.array([len(number) for number in chain(*train.numbers())]), settings.digit_limit
-    if settings.data.source == "demo":  # whose long numbers are there to be flagged
-        return settings.updated({"max_digits": limit})
+def settle(
+    settings: Settings, train: Photos, is_own: bool, workdir: Path | None, least: int = USUAL_DIGITS
+) -> Settings:
+    """The settings with `max_digits` set. Left to the data, it is no lower than `least`."""
+    lengths, limit = (
+        np.array([len(number) for number in chain(*train.numbers())]),
+        settings.max_digits or least,
+    )
     needed = int(np.quantile(lengths, 1 if is_own else SHARE_COVERED_IN_FORMAT_1, method="higher"))
-    if needed <= limit:
-        return settings.updated({"max_digits": limit})
-    if settings.max_digits or _began_with_a_fixed_limit(workdir):
+    if needed > limit and settings.data.source != "demo":  # whose long numbers are there to be flagged
+        if not (settings.max_digits or _began_with_a_fixed_limit(workdir)):
+            log.info("The longest training numbers have %d digits, so that is config.max_digits", needed)
+            return settings.with_room_for(needed)
         log.warning(
             "%d of the %d training numbers have more than config.max_digits, %d, and can never be read.",
             (lengths > limit).sum(),
             len(lengths),
             limit,
         )
-        return settings.updated({"max_digits": limit})
-    log.info("The longest training numbers have %d digits, so that is config.max_digits", needed)
-    return settings.with_room_for(needed)
+    return settings.updated({"max_digits": limit})
 
 
 def _began_with_a_fixed_limit(workdir: Path | None) -> bool:

@@ -17,7 +17,10 @@ RECIPES = {"report": six_heads, "crop": crop, "photo": photo}
 SELECTED_BY = {"report": "slot_accuracy", "crop": "sequence_accuracy", "photo": "sequence_accuracy"}
 
 
-def build_job(settings: Settings, reader: Reader, splits: Mapping[str, Photos]) -> loop.Job:
+def build_job(
+    settings: Settings, reader: Reader, splits: Mapping[str, Photos], parent: Variables | None = None
+) -> loop.Job:
+    """`parent` takes the place of the random first weights."""
     share = settings.data.synthetic_share
     # A small set does not wait for thousands of generated photos that it would hardly use.
     pool_size = min(settings.data.synthetic_pool, 20 * len(splits["train"]))
@@ -38,4 +41,6 @@ def build_job(settings: Settings, reader: Reader, splits: Mapping[str, Photos]) 
         scores = evaluate(reader, variables, splits["validation"]).scores()
         return {name: scores[name] for name in ("sequence_accuracy", "slot_accuracy")}
 
-    return loop.Job(recipe.initialize, [phase], validate, SELECTED_BY[settings.model.kind])
+    return loop.Job(
+        recipe.initialize, [phase], validate, SELECTED_BY[settings.model.kind], lambda fresh: parent or fresh
+    )

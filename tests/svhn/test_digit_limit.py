@@ -62,6 +62,15 @@ def test_a_limit_that_was_asked_for_stands_with_a_warning(start, caplog):
     assert "1 of the 2 training numbers" in caplog.text
 
 
+@pytest.mark.parametrize(("longest", "limit", "width"), [("1", 7, 64), ("1" * 9, 9, 80)])
+def test_a_fine_tuned_model_keeps_its_parents_limit_or_outgrows_it(start, tmp_path, longest, limit, width):
+    start("crop", ["1234567"], **{"model.depth": "2"})
+    parent = task.TASK.open((tmp_path / "run").rename(tmp_path / "parent"))
+    parent.model.save_arrays({"params": {"kernel": np.ones(1)}})
+    settings, _ = start("crop", [longest], init_from=str(parent.path))
+    assert (settings.max_digits, settings.model.size[1], settings.model.depth) == (limit, width, 2)
+
+
 def test_svhns_one_long_number_leaves_the_limit_but_a_set_of_them_moves_it(tmp_path):
     write_split(tmp_path / "train", ["12", "135458"])
     split = sources.prepare(str(tmp_path), True, 1)["train"]

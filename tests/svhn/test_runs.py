@@ -138,6 +138,26 @@ def test_the_predict_command_abstains_and_goes_on_past_a_bad_file(trained, sourc
         svhn.load(trained("report"), min_confidence=90)
 
 
+def test_fine_tuning_starts_from_a_models_weights_and_keeps_its_terms(trained, source, tmp_path):
+    """One step could not teach a new network these numbers."""
+    parent = Folder.open(trained("report"), Settings)
+    few = SMALL | {
+        "epochs": "0.01",
+        "optimizer.learning_rate": "1e-6",
+        "data.source": "demo",
+        "data.demo_size": "12",
+    }
+    for name, start in {"run": parent.path, "model": parent.model.path}.items():
+        task.train(load_config("report.py:second", **few, init_from=str(start)), tmp_path / name)
+        scores = task.evaluate(tmp_path / name, source=source[0])["test"]
+        assert scores["sequence_accuracy"] == 5 / 6
+        assert scores["images_trained_on"] == (6 if name == "run" else 0)
+        card = (tmp_path / name / "model/README.md").read_text()
+        assert "non-commercial" in card and "generated" in card
+    with pytest.raises(UserError, match=r"use svhn_report.py"):
+        task.train(load_config("photo.py", init_from=str(parent.path)), tmp_path / "other")
+
+
 def test_other_data_is_scored_whole_and_kept_apart(trained, source, tmp_path, caplog):
     shutil.copytree(source[0] / "test", tmp_path / "mine")
     run = Folder.open(trained("report"), Settings)
