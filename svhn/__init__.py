@@ -15,15 +15,17 @@ def load(
     min_confidence: float = 0.0,
     threshold: float | None = None,
     max_pixels: int | None = None,
+    every: float = 0.5,
 ) -> "NumberPredictor":
     """The reader in a run or model folder. A reading less sure than `min_confidence` is withheld as `unsure`.
 
     `threshold` and `max_pixels` replace those of a photo model's `config.search`.
+    Of a video, one frame is read `every` so many seconds.
     """
     from svhn.task import TASK
 
     options = {"min_confidence": min_confidence, "threshold": threshold, "max_pixels": max_pixels}
-    return cast("NumberPredictor", TASK.load(model, **options))
+    return cast("NumberPredictor", TASK.load(model, every=every, **options))
 
 
 def fit(

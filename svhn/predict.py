@@ -1,4 +1,4 @@
-"""Reads the numbers in each picture.
+"""Reads the numbers in each picture, or in the frames of a video.
 
 A run of svhn_photo.py searches the whole photo. The other runs take the picture as the number's crop.
 """
@@ -14,6 +14,11 @@ if __name__ == "__main__":
         threshold={
             "type": float,
             "help": "the evidence needed to give a number (default: the run's)",
+        },
+        every={
+            "type": float,
+            "default": 0.5,
+            "help": "seconds between the frames read of a video; 0 for all",
         },
         max_pixels={"type": int, "help": "search larger photos at this size (default: the run's, a million)"},
     )

@@ -22,6 +22,7 @@ from svhn.data.photos import Photos
 from svhn.scoring.evaluation import evaluate
 from tests.browser import needs_chromium, open_app, open_page, open_report, shows, upload
 from tests.svhn.format1 import EDGE_CASES, write_split
+from tests.svhn.video import write_video
 
 SMALL = {"validations": "1", "data.synthetic_share": "0", "batch_size": "8", "optimizer.name": "adam"}
 COLUMNS = {"model.channels": "8,8,16,16,48", "model.dropout": "0", "optimizer.learning_rate": "0.01"}
@@ -124,6 +125,23 @@ def test_every_number_of_a_photo_is_given_in_reading_order(trained, source, tmp_
         **{key: json.loads(row[key]) for key in ("confidence", "box")},
     } in numbers
     assert svhn.load(trained("photo"), min_confidence=1).predict(frame)[0]["numbers"] == []
+
+
+def test_a_video_gives_rows_with_a_time_among_those_of_other_files(trained, source, tmp_path, command_here):
+    shots = [Image.new("RGB", (200, 120), "grey") for _ in range(2)]
+    for shot, index in zip(shots, (1, 2), strict=True):
+        shot.paste(Image.open(source[1][index][0]), (60, 30))
+    clip = write_video(tmp_path / "clip.MP4", [shots[0]] * 6 + [shots[1]] * 6)
+    (tmp_path / "empty.mp4").touch()
+    files = [clip, tmp_path / "empty.mp4", source[1][4][0]]
+    done = command_here("svhn.predict", f"--workdir={trained('photo')}", "--format=csv", *files)
+    rows = [
+        (row["time"], row["number"], bool(row["error"])) for row in csv.DictReader(done.stdout.splitlines())
+    ]
+    assert rows[:3] == [("0.0", "10", False), ("0.5", "10", False), ("1.0", "100", False)]
+    assert rows[3:] == [("", "", True), ("", "5", False)] and done.returncode == 1
+    rows = svhn.load(trained("photo"), every=0.6).predict(clip)
+    assert [(row["time"], row["number"]) for row in rows] == [(0, "10"), (0.6, "100")]
 
 
 def test_the_predict_command_abstains_and_goes_on_past_a_bad_file(trained, source, tmp_path, command):
