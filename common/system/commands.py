@@ -5,6 +5,7 @@ Only a command may change the state of the whole process.
 
 import argparse
 import functools
+import io
 import json
 import logging
 import os
@@ -28,11 +29,25 @@ class Parser(argparse.ArgumentParser):
         raise UserError(f"{message}. See --help.")
 
 
+class _Log(io.FileIO):
+    """Drops what nobody reads any more. An error could come between any two steps, and in one host alone."""
+
+    def write(self, content: Any) -> int:
+        try:
+            return super().write(content)
+        except ConnectionError:
+            return len(content)
+
+
 def entry_point(main: Callable[..., None]) -> Callable[..., None]:
     """Sends the log to standard error, and turns a user's mistake into one line and exit status 1."""
 
     @functools.wraps(main)
     def wrapped(*arguments: Any, **options: Any) -> None:
+        if sys.stderr is sys.__stderr__:
+            sys.stderr = io.TextIOWrapper(
+                _Log(2, "w", closefd=False), sys.stderr.encoding, "backslashreplace", write_through=True
+            )
         logging.basicConfig(format="%(message)s", level=logging.WARNING)
         logging.getLogger("optotype").setLevel(logging.INFO)
         _hide_abandoned_writes()

@@ -1,6 +1,9 @@
-"""SIGTERM and Ctrl-C during training, deferred to a step at which every host can save."""
+"""Signals and a closed log during training, deferred to a step at which every host can save."""
 
+import os
+import select
 import signal
+import stat
 import threading
 import time
 from typing import Any, NoReturn, Self
@@ -24,7 +27,9 @@ class StopRequests:
 
     def __enter__(self) -> Self:
         if threading.current_thread() is threading.main_thread():
-            self._handlers = {n: signal.signal(n, self._note) for n in (signal.SIGINT, signal.SIGTERM)}
+            under_nohup = signal.getsignal(signal.SIGHUP) == signal.SIG_IGN
+            numbers = [signal.SIGINT, signal.SIGTERM, *([] if under_nohup else [signal.SIGHUP])]
+            self._handlers = {number: signal.signal(number, self._note) for number in numbers}
         return self
 
     def __exit__(self, *_: object) -> None:
@@ -36,7 +41,7 @@ class StopRequests:
 
         Asking other hosts waits for the devices, so it is left to log steps unless those are far apart.
         """
-        own = max(self._received, default=0)
+        own = max(self._received, default=signal.SIGPIPE if _log_pipe_is_closed() else 0)
         if jax.process_count() == 1:
             return own, overdue
         if not is_logged and step < self._next_meeting:
@@ -54,8 +59,16 @@ class StopRequests:
         self._received.append(number)
 
 
+def _log_pipe_is_closed() -> bool:
+    """As when ssh drops, which sends no signal. A disowned job outlives its terminal, so that is left out."""
+    watch = select.poll()
+    watch.register(2, select.POLLOUT)
+    is_closed = any(events & (select.POLLERR | select.POLLHUP) for _, events in watch.poll(0))
+    return is_closed and not stat.S_ISCHR(os.fstat(2).st_mode)
+
+
 def stop(number: int) -> NoReturn:
-    """Several hosts leave by `SystemExit`, which `cli.command` takes for an exit that all agreed on."""
+    """Several hosts leave by `SystemExit`, which `entry_point` takes for an exit that all agreed on."""
     if number == signal.SIGINT and jax.process_count() == 1:
         raise KeyboardInterrupt
     raise SystemExit(128 + number)

@@ -1,19 +1,24 @@
 """Kills, signals, a full disk and a lost process. OPTOTYPE_KILLS=20 makes the first test a thorough one."""
 
+import json
 import os
 import re
 import resource
 import signal
+import socket
 import time
 from contextlib import ExitStack
+from functools import partial
 
 import numpy as np
 import pytest
 
+from common.training.stopping import StopRequests
 from launch import local
 from tests.scale.cases import train_here, words
 
 ENDLESS = {"epochs": 10_000, "log.every_steps": 10**6, "data.train_size": 0, "log.checkpoint_steps": 100}
+NEVER_SAVED = ENDLESS | {"log.checkpoint_steps": 0, "log.checkpoint_seconds": 10**6}
 
 
 def saved_steps(folder):
@@ -74,7 +79,7 @@ def test_a_write_that_fails_leaves_the_last_checkpoint_whole(command, read, wait
 
 @pytest.mark.skipif(not hasattr(resource, "prlimit"), reason="needs Linux, to limit another process's files")
 def test_a_log_that_cannot_be_written_stops_the_run(command, wait_for, tmp_path):
-    with command(*words("mnist", tmp_path, ENDLESS | {"log.checkpoint_steps": 0}), wait=False) as process:
+    with command(*words("mnist", tmp_path, NEVER_SAVED), wait=False) as process:
         wait_for((tmp_path / "model/model.safetensors").exists, process)
         (events,) = (tmp_path / "tensorboard").iterdir()
         limit = max(events.stat().st_size, 2 * (tmp_path / "model/model.safetensors").stat().st_size)
@@ -113,13 +118,58 @@ def test_when_one_process_dies_the_other_says_so_and_exits(start_pair, wait_for,
     )
 
 
-def test_sigterm_to_one_process_makes_both_save_and_exit(start_pair, wait_for, tmp_path):
-    pair = start_pair(words("mnist", tmp_path, ENDLESS))
-    wait_for(lambda: saved_steps(tmp_path), pair[0])
-    pair[1].terminate()
-    errors = [process.communicate(timeout=120)[1] for process in pair]
-    assert [process.returncode for process in pair] == [143, 143], errors
-    assert f"saved step {saved_steps(tmp_path)[0]}." in errors[0]
+def close_pipes(processes):
+    for process in processes:
+        process.stdout.close()
+        process.stderr.close()
+
+
+@pytest.mark.parametrize(
+    ("interrupt", "number"),
+    [
+        (lambda pair: pair[1].terminate(), signal.SIGTERM),
+        (close_pipes, signal.SIGPIPE),
+    ],
+    ids=["SIGTERM to one", "all pipes close"],
+)
+def test_when_one_process_must_stop_both_save_and_exit(start_pair, wait_for, tmp_path, interrupt, number):
+    pair = start_pair(words("mnist", tmp_path, NEVER_SAVED))
+    wait_for((tmp_path / "model/model.safetensors").exists, pair[0])
+    interrupt(pair)
+    assert [process.wait(timeout=120) for process in pair] == [128 + number] * 2
+    (step,) = saved_steps(tmp_path)
+    assert step == json.loads((tmp_path / "metrics.jsonl").read_text().splitlines()[-1])["step"]
+    assert pair[0].stderr.closed or f"saved step {step}." in pair[0].stderr.read()
+
+
+@pytest.mark.parametrize(
+    ("open_log", "stops_for"),
+    [
+        (os.pipe, signal.SIGPIPE),
+        (lambda: [end.detach() for end in socket.socketpair()], signal.SIGPIPE),
+        (os.openpty, 0),
+    ],
+    ids=["pipe", "socket", "terminal"],
+)
+def test_a_closed_log_is_noticed_by_a_process_that_logs_nothing(open_log, stops_for):
+    (reader, writer), usual = open_log(), os.dup(2)
+    os.dup2(writer, 2)
+    before = StopRequests().poll(1, is_logged=False)
+    os.close(reader)
+    after = StopRequests().poll(2, is_logged=False)
+    os.dup2(usual, 2)
+    os.close(writer)
+    os.close(usual)
+    assert (before, after) == ((0, False), (stops_for, False))
+
+
+@pytest.mark.parametrize(("before", "stops_for"), [(signal.SIG_DFL, signal.SIGHUP), (signal.SIG_IGN, 0)])
+def test_a_hangup_is_a_request_to_stop_except_under_nohup(request, before, stops_for):
+    request.addfinalizer(partial(signal.signal, signal.SIGHUP, signal.signal(signal.SIGHUP, before)))
+    with StopRequests() as requests:
+        assert signal.getsignal(signal.SIGHUP) != signal.SIG_DFL  # which would end the tests
+        signal.raise_signal(signal.SIGHUP)
+        assert requests.poll(1, is_logged=False) == (stops_for, False)
 
 
 def test_processes_with_different_settings_are_refused(start_pair, tmp_path):
