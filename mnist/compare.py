@@ -17,15 +17,21 @@ def main() -> None:
     parser.add_argument(
         "--sizes", nargs="*", type=int, default=[1000, 3000, 10000], help="besides the whole training set"
     )
+    parser.add_argument(
+        "--split", choices=("validation", "test"), default="validation", help="test: once all is chosen"
+    )
     parser.add_argument("--output", type=Path, default=Path("runs/mnist_comparison.html"), help="the page")
     arguments = parser.parse_args()
     runtime.start()
-    print_json(compare(arguments.configs, arguments.source, arguments.sizes, arguments.output))
+    print_json(
+        compare(arguments.configs, arguments.source, arguments.sizes, arguments.output, arguments.split)
+    )
 
 
-def compare(files: list[str], source: str, sizes: list[int], output: Path) -> dict:
+def compare(files: list[str], source: str, sizes: list[int], output: Path, split: str = "validation") -> dict:
     """Each run has its usual folder under `runs/`, so a network trained before is only scored."""
     from common import config as configs
+    from common.errors import UserError
     from common.runs import report
     from common.system import cache
     from common.system.progress import log
@@ -36,16 +42,16 @@ def compare(files: list[str], source: str, sizes: list[int], output: Path) -> di
 
     loaded = {file: configs.load(file, {"data.source": source}, Settings) for file in files}
     data = sources.prepare(source)
-    split, whole = "test" if "test" in data else "validation", len(data["train"]) + len(data["validation"])
+    if split not in data:
+        raise UserError(f"{source} has no {split} split. It has: {', '.join(data.splits)}.")
+    whole = len(data["train"]) + len(data["validation"])
     names = [config.name for config in loaded.values()]
     accuracies: dict[str, dict[int, float]] = {}
     for file, config in loaded.items():
         by_size = accuracies[config.name if names.count(config.name) == 1 else file] = {}
         for size in sorted({min(size, whole) or whole for size in [*sizes, whole]}):
             changes: dict[str, float] = {"data.train_size": size if size < whole else 0}
-            if isinstance(
-                config, NetworkSettings
-            ):  # a small set needs more passes, though fewer steps in all
+            if isinstance(config, NetworkSettings):  # a small set needs more passes, though fewer steps
                 changes["epochs"] = config.epochs * round(math.sqrt(whole / max(size, 1)))
             by_size[size] = task.train(config.updated(changes))[split]["accuracy"]
     page = report.render(f"mnist: the methods on {source}", figures.comparison(accuracies, split))

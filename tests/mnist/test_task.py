@@ -178,10 +178,16 @@ def test_predict_command(trained, tmp_path, command):
 def test_comparison_has_each_size(source, trained, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     found = compare.compare(["configs/mnist_ridge.py"], str(source), [24, 5000], tmp_path / "page.html")
+    results = read(trained("ridge"), "results.json")
+    assert list(found) == ["validation"] and "(test)" not in (tmp_path / "page.html").read_text()
+    assert found["validation"]["mnist_ridge"][600] == results["validation"]["accuracy"]
+    found = compare.compare(
+        ["configs/mnist_ridge.py"], str(source), [24, 5000], tmp_path / "page.html", "test"
+    )
     accuracies = found["test"]["mnist_ridge"]
     assert list(accuracies) == [24, 600]
-    assert accuracies[24] < accuracies[600] == read(trained("ridge"), "results.json")["test"]["accuracy"]
-    assert "24 pictures" in (tmp_path / "page.html").read_text()
+    assert accuracies[24] < accuracies[600] == results["test"]["accuracy"]
+    assert "trained on 24" in (tmp_path / "page.html").read_text()
 
 
 @pytest.mark.parametrize(
