@@ -9,11 +9,11 @@ import sys
 import pytest
 
 AWKWARD = "--config.data.source=my photos/it's $HOME; `x`.csv"
-RECORDER = f"""#!{sys.executable}
+RECORDER = """
 import json, os, pathlib, sys
-name = pathlib.Path(sys.argv[0]).name
+name = pathlib.Path(sys.argv[1]).name
 with open(os.environ["CALLS"], "a") as file:
-    print(json.dumps([name, *sys.argv[1:], *([sys.stdin.read()] if name == "sbatch" else [])]), file=file)
+    print(json.dumps([name, *sys.argv[2:], *([sys.stdin.read()] if name == "sbatch" else [])]), file=file)
 print("42;cluster")
 sys.exit(int(os.environ.get("STATUS", 0)) if name == "srun" else 0)
 """
@@ -22,7 +22,10 @@ sys.exit(int(os.environ.get("STATUS", 0)) if name == "srun" else 0)
 @pytest.fixture
 def calls(tmp_path, monkeypatch):
     for name in ("sbatch", "srun", "scontrol", "gcloud", "remote-python"):
-        (tmp_path / name).write_text(RECORDER)
+        # A `#!` line cannot hold a path with a space.
+        (tmp_path / name).write_text(
+            f'#!/bin/sh\nexec {shlex.join([sys.executable, "-c", RECORDER])} "$0" "$@"'
+        )
         (tmp_path / name).chmod(0o755)
     monkeypatch.setenv("PATH", f"{tmp_path}:{os.environ['PATH']}")
     monkeypatch.setenv("CALLS", str(tmp_path / "calls"))
@@ -81,4 +84,4 @@ def test_the_local_launcher_prints_its_processes_and_refuses_other_commands(comm
         "launch.local", "--devices=2", "--dry_run", "mnist.train", AWKWARD
     ).stdout.splitlines()
     assert {"JAX_LOCAL_DEVICE_IDS=2,3", AWKWARD, "--process_id=1"} <= set(shlex.split(lines[1]))
-    assert "give one of" in command("launch.local", "mnist.predict").stderr
+    assert "give TASK.train or" in command("launch.local", "mnist.predict").stderr
