@@ -38,6 +38,16 @@ def _page() -> Any:
     return PAGE
 
 
+def _example_scores(run: Any, split: str) -> Any:
+    return [caption["cider"] for caption in run.read_json(f"captions/{split}.json")]
+
+
+def _side_by_side(runs: Any, split: str) -> Any:
+    from captioning.ui.comparison import side_by_side
+
+    return side_by_side(runs, split)
+
+
 TASK = Task(
     Settings,
     _run_experiment,
@@ -45,6 +55,8 @@ TASK = Task(
     _predictor,
     _page,
     scores=("bleu1", "bleu2", "bleu3", "bleu4", "cider"),
+    example_scores=_example_scores,
+    side_by_side=_side_by_side,
     version_1_files=("vocabulary.json", "encoder.safetensors"),
     formats={"coco": _submission},
 )

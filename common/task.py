@@ -19,6 +19,7 @@ if TYPE_CHECKING:
 
     from common.runs.evaluation import Examiner
     from common.runs.folder import Folder, Results
+    from common.runs.report import Section
     from common.serving.predictor import Predictor
     from common.serving.rows import Writer
     from common.serving.web import Page
@@ -49,6 +50,9 @@ class Task(Generic[S]):
     formats: Mapping[str, Callable[[Sequence[Path]], tuple[list[Path], "Writer"]]] = field(
         default_factory=dict
     )
+    # For a sweep: the most telling score of each of a split's examples, and several runs' answers to a few.
+    example_scores: Callable[["Folder[S]", str], Sequence[float]] | None = None
+    side_by_side: Callable[[Mapping[str, "Folder[S]"], str], "Section"] | None = None
 
     @property
     def name(self) -> str:

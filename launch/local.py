@@ -9,7 +9,8 @@ import sys
 from collections.abc import Sequence
 
 from common.system.commands import Parser, entry_point
-from launch import commands
+
+from . import commands
 
 
 def plan(command: Sequence[str], processes: int, devices: int, port: int) -> list[commands.Process]:
@@ -34,7 +35,7 @@ def free_port() -> int:
 
 @entry_point
 def main() -> None:
-    parser = Parser(__doc__, prog="python -m launch.local")
+    parser = Parser(__doc__, prog=f"python -m {__package__}.local")
     parser.add_argument("--processes", type=commands.positive, default=2)
     parser.add_argument("--devices", type=commands.positive, default=1, help="for each process")
     arguments = commands.parse(parser)

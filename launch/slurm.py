@@ -14,7 +14,8 @@ from collections.abc import Sequence
 from common.errors import UserError
 from common.system.commands import Parser, entry_point, print_json
 from common.system.progress import log
-from launch import commands, sweep
+
+from . import commands, sweep
 
 WARNING_SECONDS = 90  # before the time limit; Slurm may send the signal up to a minute earlier still
 MOST_RESTARTS = 100
@@ -31,9 +32,10 @@ exit $status
 """
 
 
-def script(options: Sequence[str], jobs: Sequence[Sequence[str]]) -> str:
-    """Several jobs make an array."""
+def script(options: Sequence[str], jobs: Sequence[Sequence[str]], quiet: bool = False) -> str:
+    """Several jobs make an array. `quiet` drops their results, which have test scores, and keeps the log."""
     lines = ["#!/bin/bash", *(f"#SBATCH {option}" for option in options)]
+    lines += ["exec >/dev/null"] if quiet else []
     if len(jobs) == 1:
         lines.append(f"command=({shlex.join(jobs[0])})")
     else:
@@ -78,7 +80,7 @@ def submit(text: str, dry_run: bool, after: str = "") -> str:
 
 @entry_point
 def main() -> None:
-    parser = Parser(__doc__, prog="python -m launch.slurm")
+    parser = Parser(__doc__, prog=f"python -m {__package__}.slurm")
     parser.add_argument("--nodes", type=commands.positive, default=1)
     tasks = parser.add_mutually_exclusive_group()
     tasks.add_argument("--gpus", type=commands.positive, help="on each node, with a process for each")
@@ -89,14 +91,14 @@ def main() -> None:
     parser.add_argument(
         "--sbatch", action="append", default=[], metavar="OPTION", help="such as --sbatch=--account=NAME"
     )
-    arguments = commands.parse(parser, ["launch.sweep"])
+    arguments = commands.parse(parser, [sweep.__name__])
     command, platform = commands.python(arguments.command), ["--platform=gpu"] if arguments.gpus else []
-    if arguments.command[0] != "launch.sweep":
+    if arguments.command[0] != sweep.__name__:
         submit(script(options(arguments), [command + platform]), arguments.dry_run)
         return
     jobs = [trial.command + platform for trial in sweep.plan(arguments.command[1:]).due]
     log.info("Runs to train: %d. A last job compares them.", len(jobs))
-    array = submit(script(options(arguments), jobs), arguments.dry_run) if jobs else ""
+    array = submit(script(options(arguments), jobs, quiet=True), arguments.dry_run) if jobs else ""
     submit(script(options(arguments, is_comparison=True), [command]), arguments.dry_run, after=array)
 
 

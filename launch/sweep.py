@@ -1,36 +1,32 @@
-"""Trains a baseline and its variants over several seeds, then compares them. Run it again to resume.
+"""Trains a sweep's variants and grid over several seeds, then compares them. Run it again to resume.
 
 python -m launch.sweep launch/sweeps/captioning_report.toml --workdir=DIR [--config.a.b=VALUE ...]
 """
 
 import shlex
 import subprocess
-import tomllib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from common import config as configs
+from common.config import loading
+from common.config.fields import Text
 from common.config.shared import Settings, as_path
 from common.errors import UserError
 from common.runs import manifest
+from common.system import cache
 from common.system.commands import Parser, entry_point, parse_with_overrides, print_json
 from common.system.progress import log
-from launch import commands
+from common.task import Task
 
-
-@dataclass(frozen=True)
-class Sweep:
-    task: str
-    config: str
-    seeds: int
-    variants: Mapping[str, Mapping[str, Any]]  # settings by name; the first is the baseline
+from . import commands, sweep_file
+from .sweep_file import Arm
 
 
 @dataclass(frozen=True)
 class Trial:
-    variant: str
+    arm: Arm
     folder: Path
     command: list[str]
     config: Settings
@@ -40,93 +36,92 @@ class Trial:
         """With the settings that it has now. Otherwise `train` resumes it, or names the difference."""
         if not (self.folder / "results.json").exists():
             return False
-        stored, _ = manifest.read(self.folder, type(self.config))
-        # A run records what it chose, such as the weights' revision, where it was given nothing.
-        return all(
-            stored[leaf.key] == leaf.value or (leaf.key.endswith(".revision") and not leaf.value)
-            for leaf in self.config.leaves()
-            if not leaf.key.startswith("log.")
-        )
+        return manifest.read(self.folder, type(self.config))[0].name == self.config.name
 
 
 class Plan(NamedTuple):
-    sweep: Sweep
+    task: Task[Any]
     workdir: Path
-    finished: list[Trial]
-    due: list[Trial]
+    trials: list[Trial]  # seed by seed, so that an unfinished sweep already has every arm
+    due: list[Trial]  # the others are finished
+    split: str
     dry_run: bool
 
 
-def read(path: Path) -> Sweep:
-    try:
-        sweep = Sweep(**tomllib.loads(path.read_text(encoding="utf-8-sig")))
-    except (ValueError, TypeError) as error:
-        raise UserError(f"{path} needs task, config, seeds and [variants.NAME] tables: {error}") from error
-    if not sweep.variants or any(Path(name).name != name or name[0] == "." for name in sweep.variants):
-        raise UserError(f"{path} needs at least one variant, each with a name that a folder can have.")
-    return sweep
-
-
-def trials(sweep: Sweep, workdir: Path, overrides: Mapping[str, str], seeds: int) -> list[Trial]:
-    """Seed by seed, so that an unfinished sweep already has every variant."""
-    task = commands.find_task(sweep.task)
-    found = []
-    for seed in range(seeds):
-        for name, changes in sweep.variants.items():
-            settings = {
-                key: str(value) for key, value in configs.flatten({**overrides, **changes, "seed": seed})
-            }
-            spec, folder = settings.pop("config", sweep.config), workdir / name / f"seed{seed}"
-            config = configs.load(spec, settings, task.settings).with_absolute_paths()
-            flags = [
-                f"--config={spec}",
-                f"--workdir={folder}",
-                *(f"--config.{k}={v}" for k, v in settings.items()),
-            ]
-            found.append(Trial(name, folder, commands.python([f"{sweep.task}.train", *flags]), config))
-    return found
+def trial(task: Task[Any], arm: Arm, seed: int, shared: Mapping[str, str], workdir: Path) -> Trial:
+    """`shared` has the config's name, and the settings from the command line."""
+    changes = {**shared, **arm.changes}
+    if "seed" in changes:
+        raise UserError("The sweep gives each run its seed. Set seeds, or --seeds, to their number.")
+    spec, changes["seed"] = changes.pop("config"), seed
+    if not isinstance(spec, str):
+        raise UserError(f"config is {spec!r}, but it must be a file's name.")
+    typed = {key: Text(value) if isinstance(value, str) else value for key, value in changes.items()}
+    base = loading.read(spec, task.settings)
+    config = base.updated(typed)
+    for leaf in base.leaves():
+        if isinstance(changes.get(leaf.key), list) and not isinstance(leaf.value, tuple):
+            raise UserError(f"config.{leaf.key} takes one value. To try several, list them under [grid].")
+    config = config.checked().with_absolute_paths()
+    # A run stores its settings with what it chose itself, such as a limit. Its name says what was asked for.
+    changes["name"] = f"{config.name}-{cache.digest(config.to_dict() | {'log': None})[:8]}"
+    folder = workdir / arm.folder / f"seed{seed}"
+    flags = [f"--config={spec}", f"--workdir={folder}", *(f"--config.{k}={v}" for k, v in changes.items())]
+    command = commands.python([f"{task.name}.train", *flags])
+    return Trial(arm, folder, command, config.updated({"name": changes["name"]}))
 
 
 def plan(words: Sequence[str] | None = None) -> Plan:
     """From this command's flags."""
-    parser = Parser(__doc__, prog="python -m launch.sweep")
+    parser = Parser(__doc__, prog=f"python -m {__package__}.sweep")
     parser.add_argument("sweep", type=Path, help="a TOML file, such as those in launch/sweeps")
     parser.add_argument("--workdir", type=Path, required=True, help="holds the runs and comparison.html")
     parser.add_argument("--seeds", type=commands.positive, help="default: as in the file")
     parser.add_argument(
         "--only", type=lambda text: text.split(","), help="train just these variants, and the baseline: A,B"
     )
+    parser.add_argument(
+        "--split", choices=("validation", "test"), default="validation", help="test: once all is chosen"
+    )
     parser.add_argument("--dry_run", action="store_true", help="print the commands still to run, and stop")
     arguments, overrides = parse_with_overrides(parser, words)
-    as_path(arguments.workdir, "--workdir")
-    sweep = read(arguments.sweep)
+    workdir, sweep = as_path(arguments.workdir, "--workdir"), sweep_file.read(arguments.sweep)
     if unknown := set(arguments.only or ()) - set(sweep.variants):
         raise UserError(f"There is no variant {min(unknown)}. The sweep has: {', '.join(sweep.variants)}.")
-    planned = trials(sweep, arguments.workdir, overrides, arguments.seeds or sweep.seeds)
-    names = {next(iter(sweep.variants)), *(arguments.only or sweep.variants)}
-    finished = [trial for trial in planned if trial.is_finished]
-    due = [trial for trial in planned if trial.variant in names and trial not in finished]
-    return Plan(sweep, arguments.workdir, finished, due, arguments.dry_run)
+    if both := overrides.keys() & sweep.grid:
+        raise UserError(f"The grid sets {min(both)}. Change it in {arguments.sweep}, and not with a flag.")
+    task, arms, trials = commands.find_task(sweep.task), list(sweep.arms()), []
+    for seed in range(arguments.seeds or sweep.seeds):
+        for arm in arms:
+            try:
+                trials.append(trial(task, arm, seed, {"config": sweep.config, **overrides}, workdir))
+            except UserError as error:
+                raise UserError(f"{arguments.sweep}, {arm.name}: {error}") from error
+    wanted = {arms[0].variant, *(arguments.only or sweep.variants)}
+    trials = [each for each in trials if each.arm.variant in wanted or each.is_finished]
+    due = [each for each in trials if not each.is_finished]
+    return Plan(task, workdir, trials, due, arguments.split, arguments.dry_run)
 
 
 @entry_point
 def main() -> None:
-    sweep, workdir, finished, due, dry_run = plan()
+    task, workdir, trials, due, split, dry_run = plan()
     if dry_run:
-        print("\n".join(shlex.join(trial.command) for trial in due))
+        print("\n".join(shlex.join(each.command) for each in due))
         return
-    for trial in due:
-        log.info("\n%s", trial.folder)
-        if commands.run([commands.Process(trial.command)], stdout=subprocess.DEVNULL):
+    for each in due:
+        log.info("\n%s", each.folder)
+        if commands.run([commands.Process(each.command)], stdout=subprocess.DEVNULL):
             raise UserError(
-                f"The run in {trial.folder} stopped, as shown above. Run the sweep again to resume."
+                f"The run in {each.folder} stopped, as shown above. Run the sweep again to resume."
             )
 
-    from launch import comparison
+    from . import comparison
 
-    by_seed = sorted(finished + due, key=lambda trial: trial.config.seed)
-    folders = {name: [trial.folder for trial in by_seed if trial.variant == name] for name in sweep.variants}
-    print_json(comparison.publish(commands.find_task(sweep.task), folders, workdir))
+    folders: dict[str, list[Path]] = {}
+    for each in trials:
+        folders.setdefault(each.arm.name, []).append(each.folder)
+    print_json(comparison.publish(task, folders, split, workdir))
 
 
 if __name__ == "__main__":

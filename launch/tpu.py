@@ -1,4 +1,4 @@
-"""Runs a command on every host of a Cloud TPU slice, which must all mount this checkout at --folder.
+"""Runs a command on every host of a Cloud TPU slice, which must all mount --folder.
 
 python -m launch.tpu --name=POD --zone=ZONE --folder=DIR [--install] captioning.train --config=configs/attn.py
 """
@@ -11,14 +11,15 @@ import sys
 
 from common.errors import UserError
 from common.system.commands import Parser, entry_point
-from launch import commands
+
+from . import commands
 
 
 def plan(arguments: argparse.Namespace) -> list[list[str]]:
     """The gcloud commands, in order."""
     ssh = ["gcloud", "compute", "tpus", "tpu-vm", "ssh", arguments.name, f"--zone={arguments.zone}"]
     ssh += [f"--project={arguments.project}"] if arguments.project else []
-    install = [arguments.python, "-m", "pip", "install", ".[tpu]"]
+    install = [arguments.python, "-m", "pip", "install", f"{arguments.package}[tpu]"]
     # One cache for all hosts, so that they prepare the data once and share the encoding.
     work = ["env", f"XDG_CACHE_HOME={arguments.cache}", arguments.python, "-m", *arguments.command]
     work += ["--distributed", "--platform=tpu"]
@@ -30,14 +31,15 @@ def plan(arguments: argparse.Namespace) -> list[list[str]]:
 
 @entry_point
 def main() -> None:
-    parser = Parser(__doc__, prog="python -m launch.tpu")
+    parser = Parser(__doc__, prog=f"python -m {__package__}.tpu")
     parser.add_argument("--name", required=True, help="of the slice")
     parser.add_argument("--zone", required=True)
     parser.add_argument("--project", help="default: gcloud's")
-    parser.add_argument("--folder", required=True, help="the checkout, on a file system that the hosts share")
+    parser.add_argument("--folder", required=True, help="to work in, on a file system that the hosts share")
     parser.add_argument("--cache", default="runs/.cache", help="shared too; may be relative to --folder")
     parser.add_argument("--python", default="python3", help="on the hosts: 3.11 or later")
-    parser.add_argument("--install", action="store_true", help="first install the dependencies on each host")
+    parser.add_argument("--install", action="store_true", help="first install --package on each host")
+    parser.add_argument("--package", default=".", help="optotype's checkout or wheel, from --folder")
     arguments = commands.parse(parser)
     if not (arguments.dry_run or shutil.which("gcloud")):
         raise UserError("There is no gcloud here. Install the Google Cloud CLI, or add --dry_run.")

@@ -28,7 +28,7 @@ def write_csv(rows: Iterable[Row], predictor: Predictor[Any], file: TextIO) -> N
     table = csv.DictWriter(file, columns, extrasaction="ignore")
     table.writeheader()
     for row in rows:
-        table.writerow({column: _cell(value) for column, value in row.items()})
+        table.writerow({column: csv_cell(value) for column, value in row.items()})
         file.flush()
 
 
@@ -63,7 +63,7 @@ def deliver(
     return failures
 
 
-def _cell(value: Any) -> Any:
+def csv_cell(value: Any) -> Any:
     if isinstance(value, list | tuple):
         return json.dumps(value)
     if not isinstance(value, str):
