@@ -83,9 +83,11 @@ def app(task: Task[Any], description: str | None) -> None:
 def export(task: Task[Any], description: str | None) -> None:
     parser = _parser(task, "export", description)
     parser.add_argument("--format", choices=("folder", "onnx"), default="folder")
+    parser.add_argument("--frozen_weights", action="store_true", help="copy those that the hub has, too")
     parser.add_argument("destination", metavar="OUT_FOLDER", help="a new or empty one")
     arguments = parser.parse_args()
-    folder = task.export(_start(task, arguments), arguments.destination, arguments.format)
+    model = _start(task, arguments)
+    folder = task.export(model, arguments.destination, arguments.format, arguments.frozen_weights)
     print_json({"folder": str(folder)})
 
 

@@ -105,7 +105,11 @@ class Task(Generic[S]):
         return predictor
 
     def export(
-        self, model: Place | None, destination: Place, form: Literal["folder", "onnx"] = "folder"
+        self,
+        model: Place | None,
+        destination: Place,
+        form: Literal["folder", "onnx"] = "folder",
+        frozen_weights: bool = False,
     ) -> Path:
         """Writes the model alone, as a model folder or for ONNX Runtime."""
         if form == "onnx" and not importlib.util.find_spec("jax2onnx"):
@@ -120,6 +124,8 @@ class Task(Generic[S]):
                 onnx_export.write(graph, folder)
             else:
                 sharing.copy_model(predictor.folder, self.version_1_files, folder)
+                if frozen_weights:
+                    predictor.copy_frozen_weights(folder)
         return path
 
     def open(self, model: Place | None) -> "Folder[S]":

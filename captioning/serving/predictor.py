@@ -3,6 +3,7 @@
 import hashlib
 import os
 from collections.abc import Sequence
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -86,6 +87,10 @@ class Captioner(Predictor[Prepared]):
 
     def draw(self, picture: Prepared, explanation: Explanation) -> Image.Image:
         return heat_maps.sheet(picture.view, explanation.words, explanation.attention)
+
+    def copy_frozen_weights(self, destination: Path) -> None:
+        if self._saved.base:
+            self._saved.base.copy_into(replace(self.folder, path=destination))
 
     def graph(self) -> Graph:
         stored = self._saved

@@ -80,6 +80,9 @@ class Predictor(ABC, Generic[Prepared]):
         """The command's rows for each file in turn. A picture has one."""
         return ([as_row(file, outcome)] for file, outcome in zip(files, self.stream(files), strict=True))
 
+    def copy_frozen_weights(self, destination: Path) -> None:
+        """Adds to a copy of the model's folder the weights that it only names. Most models have none."""
+
     def graph(self) -> Graph:
         raise UserError("This kind of model cannot be exported to ONNX. Use --format=folder.")
 

@@ -118,7 +118,9 @@ def test_the_hubs_weights_are_named_and_checked(tiny, run, tmp_path, monkeypatch
     SmolVLM(hub.Weights(source.files, source.name, "b" * 40, source.fingerprint)).name_in(folder)
     assert [file.name for file in model.glob("base.*")] == ["base.json"]
     assert captioning.load(model).predict(PICTURES) == captioning.load(run).predict(PICTURES)
+    whole = TASK.export(model, tmp_path / "whole", frozen_weights=True)
     cases.write_tiny(snapshot, seed=1)
+    assert captioning.load(whole).predict(PICTURES) == captioning.load(run).predict(PICTURES)
     with pytest.raises(UserError, match="some/model"):
         captioning.load(model)
 
