@@ -111,9 +111,10 @@ def test_class_folders_of_any_size_are_scored_as_predict_reads_them(drawings):
     assert whole["images_trained_on"] == 200 - own["images"]
 
 
-def test_the_reports_command_repeats_the_run(drawings, command):
+def test_the_reports_command_repeats_the_run(drawings, command, tmp_path):
     page = html.unescape((drawings[1] / "report.html").read_text())
-    done = command(*shlex.split(re.search(r"python -m ([^<]+)", page)[1]))
+    words = shlex.split(re.search(r"python -m ([^<]+)", page)[1])
+    done = command(*(word.replace("=RUN", f"={drawings[1]}") for word in words), cwd=tmp_path)
     assert json.loads(done.stdout) == json.loads((drawings[1] / "results.json").read_text())
 
 
