@@ -35,6 +35,7 @@ class CachedView:
         fingerprint, *settings = encoder.key
         key = cache.digest(CACHE_VERSION, split.column("content"), fingerprint, [*settings, view])
         self.folder = cache.root() / "features" / f"{encoder.name}-{split.name}-{key}"
+        self._hold = cache.Hold(self.folder)
         self.chunks = range(math.ceil(len(split) / CHUNK))
         pixels = jax.ShapeDtypeStruct((1, encoder.framing.crop, encoder.framing.crop, 3), np.uint8)
         shapes = jax.eval_shape(encoder.encode, encoder.params, pixels)

@@ -5,14 +5,17 @@ import json
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
-from functools import cached_property
+from dataclasses import field as attribute
 from pathlib import Path
-from typing import Any, Literal, NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import tensorflow_datasets as tfds
 
+from common.data import kinds, reuse
 from common.data.files import signature_of
+from common.data.kinds import Field as Field
+from common.data.kinds import Tensor as Tensor
 from common.errors import UserError
 from common.system import cache
 from common.system.parallel import chunks, thread_map
@@ -25,16 +28,6 @@ READING_VERSION = 2
 
 Record = dict[str, Any]
 Summary = dict[str, Any]  # of a prepared data set: its folder, its splits and what was skipped
-
-
-class Tensor(NamedTuple):
-    """A numeric field. The shape may be empty, and its first size may be None."""
-
-    shape: tuple[int | None, ...]
-    dtype: type
-
-
-Field = Literal["image", "text", "texts"] | Tensor  # encoded bytes, a str, a list of str, or numbers
 
 
 class Example(NamedTuple):
@@ -80,13 +73,20 @@ class Split:
     folder: Path
     fields: Mapping[str, Field]
     rows: tuple[int, ...] | None = None  # of the stored records, if this is only a part of them
+    holds: Sequence[cache.Hold] = attribute(default=(), compare=False, repr=False)
+    _sources: dict[tuple[str, str], Any] = attribute(default_factory=dict, compare=False, repr=False)
 
     def __len__(self) -> int:
         return self.size
 
     def __getitem__(self, index: int) -> Record:
-        stored = self._source[int(index) if self.rows is None else self.rows[index]]
-        return {name: _restore(stored[name], field) for name, field in self.fields.items()}
+        stored = self._source(self.folder.name, self.name)[
+            int(index) if self.rows is None else self.rows[index]
+        ]
+        for name, kind in self.fields.items():
+            if kind == "image" and (elsewhere := reuse.target(stored[name])):
+                stored[name] = self._source(*elsewhere[:2])[elsewhere[2]][name]
+        return {name: kinds.restore(stored[name], field) for name, field in self.fields.items()}
 
     def __iter__(self) -> Iterator[Record]:
         return (self[index] for index in range(self.size))
@@ -102,7 +102,7 @@ class Split:
 
         def fill(folder: Path) -> None:
             columns: dict[str, list[str]] = {
-                name: [] for name, kind in self.fields.items() if _is_small(kind)
+                name: [] for name, kind in self.fields.items() if kinds.is_small(kind)
             }
             for record in bar(self, f"Indexing {self.name}"):
                 for name, values in columns.items():
@@ -147,10 +147,14 @@ class Split:
     def _stem(self) -> str:
         return self.name if self.rows is None else f"{self.name}-{self.fingerprint}"
 
-    @cached_property
-    def _source(self) -> Any:
-        encoded = {name: tfds.decode.SkipDecoding() for name, kind in self.fields.items() if kind == "image"}
-        return tfds.builder_from_directory(self.folder).as_data_source(self.name, decoders=encoded)
+    def _source(self, folder: str, split: str) -> Any:
+        if (folder, split) not in self._sources:
+            encoded = {
+                name: tfds.decode.SkipDecoding() for name, kind in self.fields.items() if kind == "image"
+            }
+            builder = tfds.builder_from_directory(self.folder.with_name(folder))
+            self._sources[folder, split] = builder.as_data_source(split, decoders=encoded)
+        return self._sources[folder, split]
 
 
 @dataclass(frozen=True)
@@ -182,13 +186,16 @@ def prepare(name: str, key: Any, fields: Mapping[str, Field], read: Callable[[],
         cache.root() / "datasets" / f"{name}-{cache.digest(READING_VERSION, key, str(fields))}.json"
     )
     with cache.exclusive(summary_path):
-        summary = json.loads(summary_path.read_text()) if summary_path.exists() else None
-        if not (summary and summary_path.with_name(summary["folder"]).exists() and _is_fresh(summary)):
-            summary = _store(summary_path.with_suffix(cache.PARTIAL_SUFFIX), name, fields, read())
+        holds = [cache.Hold(summary_path)]
+        summary = json.loads(summary_path.read_text()) if summary_path.exists() else {}
+        needed = [summary["folder"], *summary.get("needs", [])] if summary else []
+        holds += [cache.Hold(summary_path.with_name(folder)) for folder in needed]
+        if not (all(hold.path.exists() for hold in holds) and _is_fresh(summary)):
+            summary, holds[1:] = _store(summary_path.with_suffix(cache.PARTIAL_SUFFIX), name, fields, read())
             cache.write_atomically(summary_path, json.dumps(summary, indent=1).encode())
     folder = summary_path.with_name(summary["folder"])
     splits = {
-        split: Split(split, about["size"], about["fingerprint"], folder, fields)
+        split: Split(split, about["size"], about["fingerprint"], folder, fields, holds=holds)
         for split, about in summary["splits"].items()
     }
     log.info("Data: %s", ", ".join(f"{len(split):,} {split.name}" for split in splits.values()))
@@ -205,27 +212,39 @@ def _is_fresh(summary: Summary) -> bool:
     return all(signature_of(paths) == signature for signature, paths in summary["watched"].items())
 
 
-def _store(partial: Path, name: str, fields: Mapping[str, Field], items: Iterable[Item]) -> Summary:
+def _store(
+    partial: Path, name: str, fields: Mapping[str, Field], items: Iterable[Item]
+) -> tuple[Summary, list[cache.Hold]]:
     """The records' folder is named by their content, so a source that was only moved costs no second copy."""
-    with cache.scratch_folder(partial):
-        summary = _write(partial, name, fields, items)
-        folder = partial.with_name(f"{name}-records-{cache.digest(summary['splits'], str(fields))}")
-        with cache.exclusive(folder):
-            if not folder.exists():
-                partial.rename(folder)
-    return {"folder": folder.name, **summary}
+    unfinished, earlier = cache.Hold(partial), reuse.Reuse(partial.parent, name)
+    with cache.scratch_folder(unfinished.path):
+        summary = _write(partial, name, fields, items, earlier)
+        for needs in ([], sorted(earlier.holds)):  # best is a folder that has all its pictures
+            digest = cache.digest(summary["splits"], str(fields), *needs)
+            if (hold := cache.Hold(partial.with_name(f"{name}-records-{digest}"))).path.exists():
+                break
+        with cache.exclusive(hold.path):
+            if not hold.path.exists():
+                earlier.write_index(partial)
+                partial.rename(hold.path)
+    return {"folder": hold.path.name, "needs": needs, **summary}, [
+        hold,
+        *map(earlier.holds.__getitem__, needs),
+    ]
 
 
-def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable[Item]) -> Summary:
+def _write(
+    folder: Path, name: str, fields: Mapping[str, Field], items: Iterable[Item], earlier: reuse.Reuse
+) -> Summary:
     identity = tfds.core.DatasetIdentity(
         name=name, version=tfds.core.Version("1.0.0"), data_dir=str(folder), module_name=name
     )
-    features = tfds.features.FeaturesDict({field: _feature(kind) for field, kind in fields.items()})
+    features = tfds.features.FeaturesDict({field: kinds.feature(kind) for field, kind in fields.items()})
     info = tfds.core.DatasetInfo(builder=identity, features=features)
     writer = tfds.core.SequentialWriter(info, EXAMPLES_PER_SHARD, file_format="array_record")
     hashes: dict[str, Any] = defaultdict(hashlib.sha256)
     counts: dict[str, Counter[str]] = defaultdict(Counter)
-    skipped, watched, is_own = [], {}, False
+    skipped, watched, is_own, rows = [], {}, False, Counter[str]()
     for chunk in chunks(items, 128):  # the writer rewrites its metadata at every call
         records, size = defaultdict(list), SPARE_BYTES
         for item in chunk:
@@ -242,9 +261,12 @@ def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable
                     writer.initialize_splits([item.split])
                 record = {f: _encodable(v) if fields[f] == "text" else v for f, v in item.record.items()}
                 for field, kind in fields.items():
-                    content = _content(record[field], kind)
+                    content = kinds.content(record[field], kind)
                     hashes[item.split].update(len(content).to_bytes(8) + content)
+                    if kind == "image":
+                        content = record[field] = earlier.stored(content, item.split, rows[item.split])
                     size += len(content)
+                rows[item.split] += 1
                 records[item.split].append(record)
         cache.require_space(size, "Going on with preparing the data")
         writer.add_examples(records)
@@ -261,31 +283,3 @@ def _write(folder: Path, name: str, fields: Mapping[str, Field], items: Iterable
 def _encodable(text: str) -> str:
     """A file's name need not be valid UTF-8."""
     return text.encode(errors="backslashreplace").decode()
-
-
-def _is_small(field: Field) -> bool:
-    return len(field.shape) < 2 or None in field.shape if isinstance(field, Tensor) else field != "image"
-
-
-def _feature(field: Field) -> Any:
-    if isinstance(field, Tensor):
-        # Without an encoding, TFDS stores every pixel as an int64 of its own.
-        encoding = "bytes" if field.shape and None not in field.shape else "none"
-        return tfds.features.Tensor(shape=field.shape, dtype=field.dtype, encoding=encoding)
-    if field == "image":
-        return tfds.features.Image()
-    return tfds.features.Text() if field == "text" else tfds.features.Sequence(tfds.features.Text())
-
-
-def _content(value: Any, field: Field) -> bytes:
-    if isinstance(field, Tensor):
-        return np.asarray(value, field.dtype).tobytes()
-    return value if field == "image" else json.dumps(value).encode()
-
-
-def _restore(value: Any, field: Field) -> Any:
-    if isinstance(field, Tensor):
-        return np.asarray(value, field.dtype).reshape([-1 if size is None else size for size in field.shape])
-    if field == "image":
-        return value
-    return value.decode() if field == "text" else [text.decode() for text in value]

@@ -1,12 +1,14 @@
 """The user's cache folder, and writes that appear whole or not at all."""
 
+import fcntl
 import hashlib
 import json
 import os
 import shutil
 import uuid
+import weakref
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
@@ -50,6 +52,23 @@ def lock_for(path: Path) -> filelock.BaseFileLock:
     """The system releases the lock when its holder dies, so a killed process blocks nobody."""
     path.parent.mkdir(parents=True, exist_ok=True)
     return filelock.FileLock(path.with_name(f".{path.name}.lock"))
+
+
+def use_file(path: Path) -> Path:
+    return path.with_name(f".{path.name}.use")
+
+
+class Hold:
+    """Marks an entry as used, and keeps it from being pruned while this object and its process live."""
+
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        with suppress(OSError):  # a read-only cache is not pruned either
+            path.parent.mkdir(parents=True, exist_ok=True)
+            descriptor = os.open(use_file(path), os.O_RDWR | os.O_CREAT, 0o666)
+            weakref.finalize(self, os.close, descriptor)
+            fcntl.flock(descriptor, fcntl.LOCK_SH)
+            os.utime(descriptor)
 
 
 @contextmanager

@@ -11,6 +11,8 @@ from common.errors import UserError
 PLATFORMS = ("cpu", "gpu", "tpu")
 HEARTBEAT_SECONDS = 30  # how long a silent process is waited for, before the others give up
 
+_HOLDS: list[object] = []  # kept until the process ends
+
 
 def add_flags(parser: argparse.ArgumentParser, several_processes: bool = False) -> None:
     group = parser.add_argument_group("devices")
@@ -34,6 +36,7 @@ def start(flags: argparse.Namespace | None = None, deterministic: bool = False) 
     allocator.reuse_freed_memory()
     allocator.collect_garbage_rarely()
     os.environ.setdefault("JAX_COMPILATION_CACHE_DIR", str(cache.root() / "compiled"))
+    _HOLDS.append(cache.Hold(cache.root() / "compiled"))
     os.environ.setdefault("JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS", "0.1")
     if flags.platform == "cpu":
         os.environ["JAX_PLATFORMS"] = "cpu"
