@@ -93,4 +93,6 @@ def _terms(settings: Settings, data: Dataset) -> str:
 
 
 def _prepare(settings: Settings, source: str, default_split: str = "") -> Dataset:
-    return sources.prepare(source, settings.data.extra, settings.data.demo_size, default_split)
+    return sources.prepare(
+        source, settings.data.extra, settings.data.demo_size, default_split, settings.data.columns
+    )

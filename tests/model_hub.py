@@ -13,7 +13,9 @@ from huggingface_hub import constants
 class Handler(BaseHTTPRequestHandler):
     def do_GET(self):
         path, name, commits = self.path.partition("?")[0], self.server.name, self.server.commits
-        asked = re.fullmatch(f"(?:/api/models)?/{name}/(resolve|tree|revision)/(\\w+)/?(.*)", path)
+        asked = re.fullmatch(
+            f"(?:/api/models|/api/datasets|/datasets)?/{name}/(resolve|tree|revision)/(\\w+)/?(.*)", path
+        )
         kind, revision, file = asked.groups() if asked else ("", "", "")
         commit = [*commits][-1] if revision == "main" else revision
         files = commits.get(commit, {})

@@ -1,10 +1,12 @@
 """Flickr8k, with its published train, dev and test splits."""
 
+import re
 from collections import defaultdict
 
 from captioning.data.photos import Photo
 from common.data.download import Remote
 from common.data.files import Files
+from common.data.own.tables import decode
 from common.errors import UserError
 
 RELEASE = "https://github.com/jbrownlee/Datasets/releases/download/Flickr8k"
@@ -21,25 +23,25 @@ SPLIT_LISTS = {
 }
 
 
-def read(files: Files) -> list[Photo]:
+def read_tokens(content: bytes, name: str) -> dict[str, list[str]]:
+    """Each photo's captions, from lines of `NAME#N CAPTION`, as Flickr30k has them too."""
     captions: dict[str, list[str]] = defaultdict(list)
-    for number, line in enumerate(_lines(files, CAPTIONS), 1):
-        label, *caption = line.split(maxsplit=1) or [""]
-        if label and "#" not in label:
-            raise UserError(f"{CAPTIONS}, line {number}: expected NAME#N and a caption, not {line[:40]!r}.")
-        captions[label.rpartition("#")[0]] += caption
+    for number, line in enumerate(re.split(r"\r\n?|\n", decode(content, name)), 1):
+        if parts := re.fullmatch(r"(.+?)#\d+(?:\s+(.*))?", line.strip()):
+            captions[parts[1]] += filter(None, [parts[2]])
+        elif line.strip():
+            raise UserError(f"{name}, line {number}: expected NAME#N and a caption, not {line[:40]!r}.")
+    return captions
+
+
+def read(files: Files) -> list[Photo]:
+    captions = read_tokens(files.read(CAPTIONS), CAPTIONS)
     split_of: dict[str, str] = {}
     for split, listing in SPLIT_LISTS.items():
-        for name in filter(None, map(str.strip, _lines(files, listing) if listing in files else [])):
+        lines = decode(files.read(listing), listing).splitlines() if listing in files else []
+        for name in filter(None, map(str.strip, lines)):
             if split_of.setdefault(name, split) != split:
                 raise UserError(f"{name} is in both {SPLIT_LISTS[split_of[name]]} and {listing}. Keep one.")
     if not split_of:
         raise UserError(f"{files.label} has {CAPTIONS}, but no list of photos. Add {SPLIT_LISTS['train']}.")
     return [Photo(split, name, name, captions[name], files.reader(name)) for name, split in split_of.items()]
-
-
-def _lines(files: Files, name: str) -> list[str]:
-    try:
-        return files.read(name).decode("utf-8-sig").splitlines()
-    except UnicodeDecodeError as error:
-        raise UserError(f"{name} is not UTF-8 text (byte {error.start}). Save it as UTF-8.") from error

@@ -1,4 +1,4 @@
-"""People's own captioned photos: a table, or a file in COCO's or Karpathy's JSON format."""
+"""People's own captioned photos: a table, text files, or COCO's, Karpathy's or Flickr30k's format."""
 
 import json
 from collections.abc import Sequence
@@ -29,7 +29,8 @@ def read(files: Files, default_split: str) -> tuple[list[Photo], list[Note]]:
             ),
             **{flag: Column((flag.replace("_", ""),)) for flag in coco_json.FLAGS},
         },
-        f"captions: it needs a table of image and caption, {coco.TRAIN_CAPTIONS} or {flickr8k.CAPTIONS}",
+        "captions: it needs a table of image and caption, a .txt beside each picture, "
+        f"{coco.TRAIN_CAPTIONS} or {flickr8k.CAPTIONS}",
         read_document=_read_document,
     )
     found, notes = pictures.read(files, kind, _label, default_split)
@@ -50,8 +51,12 @@ def _label(rows: Sequence[Row]) -> _Label:
 
 
 def _read_document(content: bytes, name: str) -> list[Row] | None:
-    """None for other JSON, which may still be a table."""
-    text = content.decode(json.detect_encoding(content), errors="replace")
+    """None for other files, which may still be tables."""
+    if name.lower().endswith((".token", ".token.txt")):
+        photos = flickr8k.read_tokens(content, name).items()
+        return [Row(f"{name}, {p}", {"image": [p]} | ({"caption": c} if c else {})) for p, c in photos]
+    is_json = name.lower().endswith(".json")
+    text = content.decode(json.detect_encoding(content), errors="replace") if is_json else ""
     if '"images"' in text and '"sentences"' in text:
         listed = coco.read_karpathy(content, name)
     elif '"annotations"' in text and '"caption"' in text:

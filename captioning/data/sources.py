@@ -29,7 +29,11 @@ def prepare(
     if source == "coco":
         files = Files.remote(source, coco.remotes(karpathy, one_of[:1] or SPLITS))
     else:
-        files = Files.remote(source, flickr8k.REMOTES) if source == "flickr8k" else Files.local(source)
+        files = (
+            Files.remote(source, flickr8k.REMOTES)
+            if source == "flickr8k"
+            else Files.local(source, settings.columns)
+        )
 
     def read() -> Iterator[dataset.Item]:
         published = _published_photos(files, karpathy)

@@ -25,8 +25,12 @@ if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
 
+HUB_PREFIX = "hf://"
+
+
 class Data(Section):
     source: Annotated[str, Location()] = ""
+    columns: str = ""  # a table's own titles, such as image=jpg,caption=prompt
 
 
 class Log(Section):
@@ -82,7 +86,8 @@ class Settings(Section):
     def checked(self) -> Self:
         super().checked()
         for key, path in self._paths().items():
-            as_path(path, f"config.{key}")
+            if not (key == "data.source" and path.startswith(HUB_PREFIX)):
+                as_path(path, f"config.{key}")
         return self
 
     def decisive(self) -> dict[str, Any]:

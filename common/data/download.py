@@ -1,12 +1,14 @@
 """Downloads that state their size, resume and are verified."""
 
 import hashlib
+import re
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from http import HTTPStatus
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 from common.errors import UserError
 from common.system import cache
@@ -70,6 +72,24 @@ def fetch(remotes: Sequence[Remote]) -> list[Path]:
                 "which needs no network."
             ) from error
     return [remote.path for remote in remotes]
+
+
+def from_hub(address: str) -> Path:
+    """The Parquet files of `hf://datasets/OWNER/NAME[@REVISION][/FOLDER]`, in the hub's own cache."""
+    import huggingface_hub as hub
+
+    parts = re.fullmatch(r"hf://(?:datasets/)?([\w.-]+/[\w.-]+)(?:@([^/]+))?((?:/[^/.][^/]*)*)/?", address)
+    if not parts:
+        raise UserError(f"{address} is not a data set. Write hf://datasets/OWNER/NAME[@REVISION][/FOLDER].")
+    name, revision, inside = parts[1], parts[2] and unquote(parts[2]), parts[3][1:]
+    pattern = inside if inside.endswith(".parquet") else f"{inside}/*.parquet".lstrip("/")
+    try:
+        folder = hub.snapshot_download(name, repo_type="dataset", revision=revision, allow_patterns=pattern)
+    except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
+        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        raise UserError(f"Could not get {address} ({cause}). Check its name and the network.") from error
+    log.info("Using hf://datasets/%s@%s", name, Path(str(folder)).name)
+    return Path(str(folder), inside)
 
 
 def _partial(remote: Remote) -> Path:

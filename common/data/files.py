@@ -9,6 +9,7 @@ from functools import cached_property, partial
 from pathlib import Path, PurePosixPath
 from typing import Self
 
+from common.config.shared import HUB_PREFIX
 from common.data import archives, download
 from common.data.archives import File, Reader
 from common.errors import UserError
@@ -77,24 +78,36 @@ class Files:
         self.label = label  # for messages
         self.signature = signature  # changes whenever a file does
         self.root = root  # of a local source
+        self.columns = ""  # `config.data.columns`
         self._locate = locate
         self._indexes: dict[tuple[bool, int], dict[tuple[str, ...], list[File]]] = {}
         self._open_archives = ExitStack()
         self._indexing = threading.Lock()
 
     @classmethod
-    def local(cls, source: str | Path) -> Self:
-        """A folder, which may hold archives, or one file."""
-        path = Path(source).expanduser().absolute()
+    def local(cls, source: str | Path, columns: str = "") -> Self:
+        """A folder, which may hold archives, one file, or a copy of a data set on the hub."""
+        is_on_hub = str(source).startswith(HUB_PREFIX)
+        path = download.from_hub(str(source)) if is_on_hub else Path(source).expanduser().absolute()
         if not path.exists():
-            raise UserError(f"The data source {source} is neither a known name nor an existing path.")
+            raise UserError(
+                f"The data source {source} is neither a known name, an existing path, nor Parquet files at "
+                f"{HUB_PREFIX}datasets/OWNER/NAME."
+            )
         paths = list(walk(path, skip=is_our_output)) if path.is_dir() else [path]
-        return cls(str(source), signature_of(map(str, paths)), lambda: paths, path)
+        files = cls(str(source), signature_of(map(str, paths)) + columns, lambda: paths, path)
+        files.columns = columns
+        return files
 
     @classmethod
     def remote(cls, name: str, remotes: Sequence[download.Remote]) -> Self:
-        signature = cache.digest([(remote.url, remote.checksum) for remote in remotes])
-        return cls(name, signature, partial(download.fetch, remotes))
+        holds: list[cache.Hold] = []
+
+        def locate() -> list[Path]:
+            holds.extend(cache.Hold(remote.path.parent) for remote in remotes)
+            return download.fetch(remotes)
+
+        return cls(name, cache.digest([(remote.url, remote.checksum) for remote in remotes]), locate)
 
     @property
     def is_archive(self) -> bool:

@@ -8,6 +8,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
+from common.config.shared import HUB_PREFIX
 from common.errors import UserError
 from common.runs.manifest import CARD_FILE, CONFIG_FILE, FORMAT_VERSION, MANIFEST_FILE, MODEL_FORMAT
 from common.system.progress import log
@@ -15,7 +16,6 @@ from common.system.progress import log
 if TYPE_CHECKING:
     from common.runs.folder import Folder
 
-HUB_PREFIX = "hf://"
 MODEL_FILES = ("*.json", "*.safetensors")  # with its card, all that a model folder has
 
 

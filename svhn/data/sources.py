@@ -38,7 +38,7 @@ OFFICIAL_URL = "http://ufldl.stanford.edu/housenumbers"
 GENERATOR_VERSION = 1
 
 
-def prepare(source: str, extra: bool, demo_size: int, default_split: str = "") -> Dataset:
+def prepare(source: str, extra: bool, demo_size: int, default_split: str = "", columns: str = "") -> Dataset:
     """With `default_split`, a table that names no splits goes whole into that one."""
     if source == "demo":
         return _generated("svhn_demo", {"train": demo_size, "test": max(demo_size // 5, 1)})
@@ -47,7 +47,7 @@ def prepare(source: str, extra: bool, demo_size: int, default_split: str = "") -
         remotes = [Remote(f"{OFFICIAL_URL}/{s}.tar.gz", *OFFICIAL_ARCHIVES[s]) for s in wanted]
         files = Files.remote(source, remotes)
     else:
-        files = Files.local(source)
+        files = Files.local(source, columns)
 
     def read() -> Iterator[dataset.Item]:
         if files.root is None or ANNOTATIONS in files:

@@ -1,8 +1,12 @@
 """Finding the copies of a picture: resized, saved again, brighter, darker, mirrored or slightly cropped."""
 
+from hashlib import sha256
+
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
 from PIL import Image
+
+from common.system.parallel import chunks
 
 SIDE = 16
 NEIGHBOURS = 6  # enough to link a group, and few enough to keep a set of look-alikes quick
@@ -25,9 +29,9 @@ def groups(thumbnails: Thumbnails) -> Int[np.ndarray, " count"]:
     from scipy.sparse import coo_array, csgraph
     from scipy.spatial import KDTree
 
-    rows = thumbnails.reshape(len(thumbnails), -1).view(f"V{3 * SIDE**2}").ravel()
-    _, distinct, which = np.unique(rows, return_index=True, return_inverse=True)
-    points = _outlines(thumbnails)[distinct]
+    hashes = [sha256(pixels.tobytes()).digest()[:16] for pixels in thumbnails]
+    _, distinct, which = np.unique(hashes, return_index=True, return_inverse=True)
+    points = np.concatenate([_outlines(thumbnails[part]) for part in chunks(distinct, 512)])
     _, nearest = KDTree(points).query(points, NEIGHBOURS + 1, eps=2, distance_upper_bound=OUTLINE_TOLERANCE)
     pairs = np.column_stack([np.arange(len(points)).repeat(NEIGHBOURS + 1), nearest.ravel()])
     pairs = np.unique(np.sort(pairs[(pairs[:, 0] != pairs[:, 1]) & (pairs[:, 1] < len(points))]), axis=0)

@@ -1,20 +1,25 @@
 """Which pictures a source has, and what it says of each. No picture is read yet."""
 
 import os
-import re
-from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+from typing import Any, NamedTuple, cast
 
 from common.data import images
 from common.data.archives import Reader
 from common.data.dataset import Skipped, Watched
 from common.data.files import Files
-from common.data.own import tables, tfds_folder
+from common.data.own import parquet, tables, tfds_folder
 from common.data.own.locating import Locator, is_table, shown
+from common.data.own.split_names import (
+    SPLIT_NAMES,
+    named_split,
+    split_of_folder,
+    split_of_row,
+    with_set_as_split,
+)
 from common.data.own.tables import Column, Columns, NotATable, Row
 from common.errors import UserError
 from common.system.progress import bar, log, some_of
@@ -27,12 +32,7 @@ SHARED_COLUMNS = {
     "split": Column(("split",)),
     "set": Column(("set", "subset", "partition")),
 }
-SPLIT_NAMES = {
-    **dict.fromkeys(("train", "training", "restval"), "train"),
-    **dict.fromkeys(("validation", "valid", "val", "dev"), "validation"),
-    **dict.fromkeys(("test", "testing"), "test"),
-}
-TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json")
+TABLE_SUFFIXES = (".csv", ".tsv", ".jsonl", ".json", ".token", ".token.txt", parquet.SUFFIX)
 TFDS_INFO = "dataset_info.json"
 
 
@@ -47,6 +47,10 @@ class Kind:
     read_document: Callable[[bytes, str], list[Row] | None] = lambda *_: None  # the task's own formats
 
 
+class Predictions(NotATable):
+    """Leaving them out loses no split."""
+
+
 class Listed(NamedTuple):
     name: str
     split: str  # empty if the source does not say
@@ -57,26 +61,27 @@ class Listed(NamedTuple):
 Listing = Iterator[Listed | Skipped | Watched]
 
 
-def list_pictures(files: Files, kind: Kind) -> Listing:
+def list_pictures(files: Files, kind: Kind, is_strict: bool) -> Listing:
+    """With `is_strict`, the columns that the user named must be there."""
     assert files.root is not None
+    kind = replace(kind, columns=tables.named({**SHARED_COLUMNS, **kind.columns}, files.columns, is_strict))
     if is_table(files):
         path = PurePosixPath(files.root)
-        return _from_tables({path: _rows(files.read(str(path)), path.name, kind)}, path.parent, files, kind)
+        return _from_tables({path: _rows([path], path.parent, files, kind, {})}, path.parent, files, kind)
     root, paths = PurePosixPath(files.root.parent if files.is_archive else files.root), files.paths()
     if prepared := [path.parent for path in paths if path.name == TFDS_INFO]:
         return _from_tfds(prepared, kind)
-    found, faults = {}, []
-    for path, is_needed in _possible_tables(paths, root, files).items():
-        content, name = files.read(str(path)), str(path.relative_to(root))
-        if path.stem.lower() != "metadata" and tables.is_predictions(content):
-            faults.append(f"{name} is a model's predictions. To take them as labels, give that file's path.")
-            continue
+    found, faults, names = {}, [], dict[Any, Any]()
+    possible = _possible_tables(paths, root, files)
+    for path, shards in parquet.shards(list(possible)).items():
         try:
-            found[path] = _rows(content, name, kind)
+            found[path] = _rows(shards, root, files, kind, names)
         except NotATable as error:
-            if is_needed:
+            if possible[path] and not isinstance(error, Predictions):
                 raise
             faults.append(str(error))
+    if not found and kind.columns[kind.target].is_text and (texts := _texts_beside(paths)):
+        return _from_texts(texts, root, files, kind)
     has_classes = kind.has_class_folders and any(
         n.isdecimal() for p in paths for n in p.relative_to(root).parts
     )
@@ -91,8 +96,8 @@ def _possible_tables(
     paths: Sequence[PurePosixPath], root: PurePosixPath, files: Files
 ) -> dict[PurePosixPath, bool]:
     """Each with whether a split would be lost if it were left out."""
-    paths = [p for p in paths if p.suffix.lower() in TABLE_SUFFIXES or p.name.lower() == "captions.txt"]
-    roles = {path: (path.name, _named_split(path, root)) for path in paths}
+    paths = [p for p in paths if p.name.lower().endswith(TABLE_SUFFIXES) or p.name.lower() == "captions.txt"]
+    roles = {path: (path.name, named_split(path, root)) for path in paths}
     on_disk = {path for path in paths if not files.is_archive and Path(path).is_file()}
     unpacked = {roles[path] for path in on_disk}
     paths = [path for path in paths if path in on_disk or roles[path] not in unpacked]
@@ -103,38 +108,52 @@ def _possible_tables(
         path: path.suffix.lower() != ".json"
         for path in sorted(paths, key=lambda path: path.stem.lower() != "metadata")
         if path.stem.lower() == "metadata"
-        or (_split_of_folder(path.parent.name) and described.isdisjoint(path.parents))
+        or (split_of_folder(path.parent.name) and described.isdisjoint(path.parents))
     }
 
 
-def _rows(content: bytes, name: str, kind: Kind) -> list[Row]:
-    rows = kind.read_document(content, name) if name.lower().endswith(".json") else None
-    rows = tables.read(content, name, {**SHARED_COLUMNS, **kind.columns}) if rows is None else rows
-    return [_with_set_as_split(row) for row in rows]
+def _rows(
+    shards: list[PurePosixPath], root: PurePosixPath, files: Files, kind: Kind, names: dict[Any, Any]
+) -> list[Row]:
+    path, name = shards[0], str(shards[0].relative_to(root))
+    if path.suffix == parquet.SUFFIX:
+        return list(map(with_set_as_split, parquet.read(shards, root, kind.columns, names)))
+    content = files.read(str(path))
+    if not is_table(files) and path.stem.lower() != "metadata" and tables.is_predictions(content):
+        raise Predictions(f"{name} is a model's predictions. To take them as labels, give that file's path.")
+    rows = kind.read_document(content, name)
+    return list(map(with_set_as_split, tables.read(content, name, kind.columns) if rows is None else rows))
 
 
 def _from_tables(
     found: dict[PurePosixPath, list[Row]], root: PurePosixPath, files: Files, kind: Kind
 ) -> Listing:
     locator = Locator(files, {table.parent for table in found})
-    pictures: dict[tuple[PurePosixPath, str], list[Row]] = defaultdict(list)
+    pictures: dict[tuple[str, str], Listed] = {}  # by name and split
     missing = set()
     for table, table_split in _splits_of_tables(found, root).items():
         for row in bar(found[table], f"Reading {table.name}"):
             if absent := [column for column in ("image", kind.target) if column not in row.cells]:
                 yield Skipped(f"{row.where} has no {absent[0]}")
-            elif path := locator.find(row.text("image"), table.parent, row.where):
-                pictures[path, _split_of_row(row) if table_split is None else table_split].append(row)
-            elif row.text("image") not in missing:
-                missing.add(row.text("image"))
-                yield Skipped(f"{row.where}: there is no picture {shown(row.text('image'))}")
+                continue
+            name = row.text("image")
+            if not row.picture:
+                if not (path := locator.find(name, table.parent, row.where)):
+                    if name not in missing:
+                        yield Skipped(f"{row.where}: there is no picture {shown(name)}")
+                    missing.add(name)
+                    continue
+                name = os.path.relpath(path, root)
+            if (key := (name, split_of_row(row) if table_split is None else table_split)) not in pictures:
+                read = (
+                    row.picture(row.where)
+                    if row.picture
+                    else partial(locator.read, cast(PurePosixPath, path))
+                )
+                pictures[key] = Listed(*key, [], read)
+            pictures[key].rows.append(row)
     yield Watched(sorted(locator.watched))
-    yield from _with_folder_splits(
-        [
-            Listed(os.path.relpath(path, root), split, rows, partial(locator.read, path))
-            for (path, split), rows in pictures.items()
-        ]
-    )
+    yield from _with_folder_splits(list(pictures.values()))
 
 
 def _splits_of_tables(
@@ -146,7 +165,7 @@ def _splits_of_tables(
     reach = {table: table.parent if table.stem.lower() == "metadata" else root for table in found}
     for table in sorted(found, key=lambda table: len(reach[table].parts)):
         named = {row.text("split").lower() for row in found[table]} - {""}
-        splits[table] = None if named else _named_split(table, root) if len(found) > 1 else ""
+        splits[table] = None if named else named_split(table, root) if len(found) > 1 else ""
         if len(found) > 1 and splits[table] == "" and table.stem.lower() != "metadata":
             names = some_of([str(path.relative_to(root)) for path in found])
             raise UserError(f"{root} has several tables: {names}. Give one's path, or name each for a split.")
@@ -182,9 +201,32 @@ def _from_class_folders(
     yield from _with_folder_splits(listed)
 
 
+def _texts_beside(paths: Sequence[PurePosixPath]) -> dict[PurePosixPath, PurePosixPath | None]:
+    """For a.jpg, a.jpg.txt or else a.txt. Empty if no picture has one."""
+    texts = {path.with_suffix(""): path for path in paths if path.suffix.lower() == ".txt"}
+    pictures = (path for path in paths if path.suffix.lower() in images.SUFFIXES)
+    found = {path: texts.get(path) or texts.get(path.with_suffix("")) for path in pictures}
+    return found if any(found.values()) else {}
+
+
+def _from_texts(
+    texts: dict[PurePosixPath, PurePosixPath | None], root: PurePosixPath, files: Files, kind: Kind
+) -> Listing:
+    listed = []
+    for path, text in texts.items():
+        name = str(path.relative_to(root))
+        content = tables.decode(files.read(str(text)), files.shown(text)) if text else ""
+        if lines := list(filter(str.strip, content.splitlines())):
+            listed.append(Listed(name, "", [Row(name, {kind.target: lines})], files.reader(str(path))))
+        else:
+            yield Skipped(f"{name} has no {kind.target} in a text file beside it")
+    yield from _with_folder_splits(listed)
+
+
 def _from_tfds(folders: Sequence[PurePosixPath], kind: Kind) -> Listing:
     if len(folders) > 1:
         raise UserError(f"There are several TFDS data sets: {some_of(list(map(str, folders)))}. Give one.")
+    columns = {name: column for name, column in kind.columns.items() if name not in SHARED_COLUMNS}
     for name, records in tfds_folder.open_splits(Path(folders[0])).items():
         split = SPLIT_NAMES.get(name)
         if not split:
@@ -192,39 +234,17 @@ def _from_tfds(folders: Sequence[PurePosixPath], kind: Kind) -> Listing:
             continue
         for index in bar(range(len(records)), f"Reading {name}"):
             where = f"{name}/{index}"
-            row = Row(where, tables.cells(records.fields(index), kind.columns, where))
+            row = Row(where, tables.cells(records.fields(index), columns, where))
             if kind.target in row.cells:
                 yield Listed(where, split, [row], partial(records.picture, index))
             else:
                 yield Skipped(f"{where} has no {kind.target}")
 
 
-def _with_set_as_split(row: Row) -> Row:
-    """A column called `set` is the split only if it holds a split's name."""
-    is_split = row.text("set").lower() in SPLIT_NAMES
-    return Row(row.where, {"split": row.cells["set"], **row.cells}) if is_split else row
-
-
-def _split_of_row(row: Row) -> str:
-    if row.text("split").lower() not in SPLIT_NAMES:
-        raise row.fault("split", "is unknown", "Write train, validation or test in every row")
-    return SPLIT_NAMES[row.text("split").lower()]
-
-
-def _named_split(table: PurePosixPath, root: PurePosixPath) -> str:
-    words = re.findall("[a-z]+", str(table.relative_to(root)).lower())
-    return next((SPLIT_NAMES[word] for word in reversed(words) if word in SPLIT_NAMES), "")
-
-
-def _split_of_folder(name: str) -> str:
-    """Also for such names as val2017 and test_set."""
-    return SPLIT_NAMES.get(re.sub(r"[ _-]?(\d+|set|data|images)$", "", name.lower()), "")
-
-
 def _with_folder_splits(listed: list[Listed]) -> list[Listed]:
     """Folders such as train/ and test/ are splits, if there are two or more of them."""
     splits = [
-        next(filter(None, map(_split_of_folder, picture.name.split("/")[:-1])), "") for picture in listed
+        next(filter(None, map(split_of_folder, picture.name.split("/")[:-1])), "") for picture in listed
     ]
     if any(picture.split for picture in listed) or len(set(splits) - {""}) < 2:
         return listed

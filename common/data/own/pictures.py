@@ -1,10 +1,10 @@
 """A source's readable pictures, each with its label and its split."""
 
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
 from hashlib import sha256
-from typing import Generic, NamedTuple, TypeVar
+from itertools import compress
+from typing import Any, Generic, TypeVar
 
 import numpy as np
 from jaxtyping import Bool, Float, Int, UInt8
@@ -30,60 +30,70 @@ Label = TypeVar("Label")
 Numbers = Int[np.ndarray, " count"]  # one for each picture
 
 
-@dataclass(frozen=True)
+@dataclass(slots=True)
 class Picture(Generic[Label]):
     name: str
     split: str
     label: Label
     read: Reader
-    size: tuple[int, int]  # as displayed
+    size: tuple[int, int] = (0, 0)  # as displayed
 
 
-class _Look(NamedTuple):
-    size: tuple[int, int]
-    thumbnail: UInt8[np.ndarray, "16 16 3"]
-    content_hash: bytes
-    answer: str  # the numbers or the class that it shows; empty for captions, which differ among copies
-    has_more_frames: bool
+# One array holds these for all pictures, in a third of the memory that objects would take.
+LOOK = np.dtype(
+    [
+        ("thumbnail", np.uint8, (copies.SIDE, copies.SIDE, 3)),
+        ("file", "S16"),
+        ("has_more_frames", bool),
+        ("answer", int),
+    ]
+)
+Looks = np.ndarray
 
 
 def read(
     files: Files, kind: Kind, parse: Callable[[Sequence[Row]], Label], default_split: str = ""
 ) -> tuple[list[Picture[Label]], list[Note]]:
     """`parse` makes a label of a picture's rows. Those with no split go to `default_split`, if it is set."""
-    listing = list(list_pictures(files, kind))
-    listed = [item for item in listing if isinstance(item, Listed)]
-    notes: list[Note] = [OwnData(), *(item for item in listing if not isinstance(item, Listed))]
-    labels = [parse(item.rows) for item in listed]  # a mistake in the table shows before the slow part
-    outcomes = bar(attempt_each(partial(_look, kind), listed), "Checking", total=len(listed), unit="picture")
-    pictures, looks = [], []
-    for item, label, look in zip(listed, labels, outcomes, strict=True):
-        if isinstance(look, UserError):
-            notes.append(Skipped(str(look).removesuffix(".")))
+    notes: list[Note] = [OwnData()]
+    listed, answers = [], []
+    for item in list_pictures(files, kind, is_strict=not default_split):  # its rows are not kept
+        if isinstance(item, Listed):  # a mistake in the table shows now, before the slow part
+            listed.append(Picture(item.name, item.split or default_split, parse(item.rows), item.read))
+            answers.append(_answer(kind, item.rows))
         else:
-            pictures.append(Picture(item.name, item.split or default_split, label, item.read, look.size))
-            looks.append(look)
+            notes.append(item)
+    outcomes = bar(attempt_each(_look, listed), "Checking", total=len(listed), unit="picture")
+    pictures, looks = list[Picture[Label]](), np.empty(len(listed), LOOK)
+    for picture, answer, outcome in zip(listed, _numbered(answers), outcomes, strict=True):
+        if isinstance(outcome, UserError):
+            notes.append(Skipped(str(outcome).removesuffix(".")))
+        else:
+            picture.size, look = outcome
+            looks[len(pictures)] = (*look, answer)
+            pictures.append(picture)
+    looks = looks[: len(pictures)]
     if pictures and not all(picture.split == default_split != "" for picture in pictures):
         try:
             splits, leaked = _split([picture.split for picture in pictures], looks, not default_split)
         except UserError as error:
             reasons = [note.reason for note in notes if isinstance(note, Skipped)]
             raise UserError(f"{error} Skipped: {some_of(reasons, 3)}." if reasons else str(error)) from None
-        pictures = [replace(picture, split=split) for picture, split in zip(pictures, splits, strict=True)]
+        for picture, split in zip(pictures, splits, strict=True):
+            picture.split = split
         notes += [Counted(split, "images_with_copy_in_train") for split in splits[leaked]]
-    animated = (picture for picture, look in zip(pictures, looks, strict=True) if look.has_more_frames)
+    animated = compress(pictures, looks["has_more_frames"])
     return pictures, notes + [Counted(picture.split, "images_read_as_first_frame") for picture in animated]
 
 
-def _split(given: list[str], looks: Sequence[_Look], may_hold_out: bool) -> tuple[np.ndarray, np.ndarray]:
+def _split(given: list[str], looks: Looks, may_hold_out: bool) -> tuple[np.ndarray, np.ndarray]:
     """Each picture's split, and whether it is held out although train has a copy."""
-    answers = {look.content_hash: look.answer for look in looks}  # identical files, whatever their labels
-    alike = copies.groups(np.stack([look.thumbnail for look in looks]))
-    groups = _numbered(zip(alike, (answers[look.content_hash] for look in looks), strict=True))
+    _, first, files = np.unique(looks["file"], return_index=True, return_inverse=True)
+    alike = copies.groups(looks["thumbnail"])
+    groups = _numbered(zip(alike, looks["answer"][first[files]], strict=True))  # identical files are one
     splits = np.array([split or "train" for split in given], object)
     if may_hold_out and "validation" not in splits and "train" in splits:
         names = ["validation"] if any(given) else ["validation", "test"]
-        files = _numbered(look.content_hash for look in looks)
         units = _numbered(np.where(_is_crowded(groups, files), -1 - files, groups))
         splits = _hold_out(splits, names, units, looks, 0 if _is_crowded(alike, files).any() else SLACK)
     return splits, np.isin(groups, groups[splits == "train"]) & (splits != "train")
@@ -96,7 +106,7 @@ def _is_crowded(groups: Numbers, files: Numbers) -> Bool[np.ndarray, " count"]:
 
 
 def _hold_out(
-    splits: np.ndarray, names: list[str], groups: Numbers, looks: Sequence[_Look], slack: float
+    splits: np.ndarray, names: list[str], groups: Numbers, looks: Looks, slack: float
 ) -> np.ndarray:
     """Moves whole groups out of train: those of the lowest random ranks, and then those of the highest."""
     sizes = np.bincount(groups[splits == "train"])
@@ -121,9 +131,9 @@ def _hold_out(
     return splits
 
 
-def _group_ranks(groups: Numbers, looks: Sequence[_Look]) -> Float[np.ndarray, " groups"]:
+def _group_ranks(groups: Numbers, looks: Looks) -> Float[np.ndarray, " groups"]:
     """Uniform in 0..1, and fixed by a group's own pixels: adding to a large set moves no other picture."""
-    ranks = {(group, _random_rank(look.thumbnail)) for group, look in zip(groups, looks, strict=True)}
+    ranks = set(zip(groups, map(_random_rank, looks["thumbnail"]), strict=True))
     return np.bincount(*zip(*sorted(ranks), strict=True)) % 1  # the least would favour large groups
 
 
@@ -131,20 +141,21 @@ def _random_rank(thumbnail: UInt8[np.ndarray, "16 16 3"]) -> float:
     return int.from_bytes(sha256(thumbnail.tobytes()).digest()[:6]) / 2**48
 
 
-def _look(kind: Kind, item: Listed) -> _Look:
+def _answer(kind: Kind, rows: Sequence[Row]) -> str:
+    """The numbers or the class that a picture shows. Captions say nothing, since they differ among copies."""
+    if kind.columns[kind.target].is_text:
+        return ""
+    is_word = any(letter.isalpha() for row in rows for letter in row.text(kind.target))
+    return " ".join(sorted({(row.text if is_word else row.digits)(kind.target) for row in rows}))
+
+
+def _look(item: Picture[Any]) -> tuple[tuple[int, int], tuple[np.ndarray, bytes, bool]]:
     content = item.read()
     # Without its colour profile, whose rounding could move a picture to another split on another machine.
-    picture = images.load(content, 8 * copies.SIDE, shown(item.name), use_profile=False)
-    answers = {row.digits(kind.target) for row in item.rows if not kind.columns[kind.target].is_text}
-    return _Look(
-        picture.full_size,
-        copies.thumbnail(picture.image),
-        sha256(content).digest(),
-        " ".join(sorted(answers)),
-        images.has_more_frames(content),
-    )
+    image, size = images.load(content, 8 * copies.SIDE, shown(item.name), use_profile=False)
+    return size, (copies.thumbnail(image), sha256(content).digest()[:16], images.has_more_frames(content))
 
 
 def _numbered(keys: Iterable[Hashable]) -> Numbers:
     numbers: dict[Hashable, int] = {}
-    return np.array([numbers.setdefault(key, len(numbers)) for key in keys])
+    return np.array([numbers.setdefault(key, len(numbers)) for key in keys], int)

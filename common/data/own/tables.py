@@ -6,7 +6,7 @@ import csv
 import io
 import json
 import re
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from functools import lru_cache
 from itertools import islice
@@ -15,13 +15,15 @@ from typing import Any, NamedTuple
 import chardetng_py
 import webencodings
 
+from common.data.archives import Reader
 from common.errors import UserError
 from common.system.progress import log, some_of
 
 SEPARATORS = ",;\t|"
 MOST_TITLE_ROWS = 100
 QUOTED = r"""'(?:[^'\\]|\\.)*'|"(?:[^"\\]|\\.)*\""""
-SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers", ".parquet")
+SPREADSHEETS = (".xlsx", ".xls", ".ods", ".numbers")
+NAMING = "Name the column with --config.data.columns={}=TITLE."
 
 
 class Column(NamedTuple):
@@ -30,6 +32,7 @@ class Column(NamedTuple):
     names: tuple[str, ...]
     required: bool = False
     is_text: bool = False  # prose, of which a row may have several
+    title: str = ""  # if the user named it
 
 
 Columns = Mapping[str, Column]
@@ -39,10 +42,11 @@ class NotATable(UserError):
     """The file may be sound, but it is not a list of labelled pictures."""
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, slots=True)
 class Row:
     where: str  # for messages
     cells: Mapping[str, Sequence[str]]  # by column, without the blank ones
+    picture: Callable[[str], Reader] | None = None  # if the table itself holds it; takes `where`
 
     def text(self, column: str) -> str:
         first, *others = self.cells.get(column) or [""]
@@ -66,15 +70,44 @@ def read(content: bytes, name: str, columns: Columns) -> list[Row]:
     """`name` stands for the file in messages."""
     if name.lower().endswith(SPREADSHEETS):
         raise NotATable(f"{name} is not text. Save it as CSV UTF-8.")
+    text = decode(content, name)
+    is_json = name.lower().endswith(".jsonl") or re.match(r'\s*(\[\s*)?\{\s*"', text)
+    return [row for row in (_json_rows if is_json else _csv_rows)(text, name, columns) if row.cells]
+
+
+def decode(content: bytes, name: str) -> str:
     try:  # as a browser does: by its byte-order mark, or else by its content
         text, encoding = webencodings.decode(content, chardetng_py.detect(content, allow_utf8=True), "strict")
     except (UnicodeDecodeError, LookupError) as error:
-        raise NotATable(f"{name} is not text in a known encoding. Save it as CSV UTF-8.") from error
-    is_json = name.lower().endswith(".jsonl") or re.match(r'\s*(\[\s*)?\{\s*"', text)
-    rows = list((_json_rows if is_json else _csv_rows)(text, name, columns))
+        raise NotATable(f"{name} is not text in a known encoding. Save it as UTF-8.") from error
     if not encoding.name.startswith("utf"):
         log.info("Read %s as %s. If its letters come out wrong, save it as UTF-8.", name, encoding.name)
-    return [row for row in rows if row.cells]
+    return text
+
+
+def named(columns: Columns, setting: str, is_strict: bool) -> Columns:
+    """`setting` is like `image=jpg,caption=prompt`. Unless strict, the usual titles serve as well."""
+    changed = {}
+    for pair in filter(None, map(str.strip, setting.split(","))):
+        column, _, title = (part.strip() for part in pair.partition("="))
+        if column not in columns or column in changed or not _plain(title):
+            raise UserError(
+                f"config.data.columns has {pair!r}. Write COLUMN=TITLE once for any of: {', '.join(columns)}."
+            )
+        about, names = columns[column], (_plain(title) + r"\d*" * columns[column].is_text,)
+        changed[column] = (
+            Column(names, True, about.is_text, title)
+            if is_strict
+            else about._replace(names=names + about.names)
+        )
+    return {**columns, **changed}
+
+
+def chosen(header: Sequence[str], columns: Columns, name: str) -> list[str]:
+    """The titles in `header` that stand for `columns`."""
+    places = dict(_places(tuple(header), tuple(columns.items())))
+    _require(places, columns, f"{name} has only {some_of(header, 12)}, and no")
+    return [header[place] for found in places.values() for place in found]
 
 
 def is_predictions(content: bytes) -> bool:
@@ -138,9 +171,10 @@ def _find_header(lines: io.StringIO, name: str, columns: Columns) -> tuple[str, 
         except csv.Error:
             continue
     first = lines.getvalue().strip()[:60].splitlines() or [""]
+    titles = [columns[column].title or column for column in required]
     raise NotATable(
-        f"{name} has no header row with the columns {' and '.join(required)}: it starts with {first[0]!r}. "
-        f"Make its first row: {','.join(required)}"
+        f"{name} has no header row with the columns {' and '.join(titles)}: it starts with {first[0]!r}. "
+        f"Make its first row {','.join(titles)}, or use --config.data.columns={required[-1]}=TITLE."
     )
 
 
@@ -164,8 +198,17 @@ def _json_rows(text: str, name: str, columns: Columns) -> Iterator[Row]:
         row = Row(where, cells(record, columns, where))
         seen.update(row.cells)
         yield row
-    if absent := [column for column, about in columns.items() if about.required and column not in seen]:
-        raise NotATable(f'{name} has no "{absent[0]}" in any of its objects. Add it to each.')
+    _require(seen, columns, f"{name} has no")
+
+
+def _require(present: Collection[str], columns: Columns, complaint: str) -> None:
+    for column, about in columns.items():
+        if about.required and column not in present:
+            raise NotATable(f'{complaint} "{about.title or column}". {NAMING.format(column)}')
+
+
+def _plain(title: str) -> str:
+    return "".join(filter(str.isalnum, title.casefold()))
 
 
 Places = Sequence[tuple[str, list[int]]]
@@ -174,7 +217,7 @@ Places = Sequence[tuple[str, list[int]]]
 @lru_cache(maxsize=64)
 def _places(header: tuple[str, ...], columns: tuple[tuple[str, Column], ...]) -> Places:
     """Each column that the header has, and where."""
-    titles = ["".join(filter(str.isalnum, title.casefold())) for title in header]
+    titles = list(map(_plain, header))
     found = []
     for column, about in columns:
         matches = ([n for n, title in enumerate(titles) if re.fullmatch(name, title)] for name in about.names)
@@ -188,7 +231,7 @@ def _check_unambiguous(header: Sequence[str], places: Places, columns: Columns, 
         if len(found) > 1 and not columns[column].is_text:
             titles = some_of([repr(header[place]) for place in found])
             raise UserError(
-                f"{where}: each of the columns {titles} could be the {column}. Rename the others."
+                f"{where}: each of the columns {titles} could be the {column}. {NAMING.format(column)}"
             )
 
 
