@@ -37,7 +37,9 @@ def define(monkeypatch):
     return run
 
 
-def test_the_pages_models_train_resume_predict_and_serve(command, define, tmp_path, monkeypatch, caplog):
+def test_the_pages_models_train_resume_predict_and_serve(
+    command, command_here, define, tmp_path, monkeypatch, caplog
+):
     (tmp_path / "my_models.py").write_text(CODE)
     scenes.draw(scenes.scene("new", 0)).save(tmp_path / "photo.jpg")
     shorter = ["data.demo_scenes=500", "epochs=2", "optimizer.schedule=constant"]
@@ -58,7 +60,8 @@ def test_the_pages_models_train_resume_predict_and_serve(command, define, tmp_pa
     assert model.weights["params"]["encoder"]["patches"]["bias"].shape == (64,)
 
     (row,) = model.predict(tmp_path / "photo.jpg")
-    assert json.loads(command(*PREDICT, cwd=tmp_path).stdout)["caption"] == row["caption"]
+    monkeypatch.chdir(tmp_path)
+    assert json.loads(command_here(*PREDICT).stdout)["caption"] == row["caption"]
     with command(*APP, cwd=tmp_path, wait=False) as server:
         try:
             url = json.loads("".join(server.stdout.readline() for _ in range(3)))["url"]

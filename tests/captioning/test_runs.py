@@ -4,6 +4,7 @@ import io
 import json
 import shutil
 from contextlib import ExitStack
+from unittest.mock import Mock
 
 import numpy as np
 import pillow_heif
@@ -21,12 +22,15 @@ from captioning.models.captions import Caption
 from captioning.score import score_files
 from captioning.scoring.evaluation import Assessment
 from captioning.serving import heat_maps
+from captioning.training import job
 from captioning.ui import figures
 from common.errors import UserError
 from common.runs import history
 from common.runs.folder import Folder
 from common.serving.rows import write_csv
 from tests.browser import PHONE, fits_across, open_app, open_page, open_report, shows, upload
+
+SENTENCE = "一只棕色的小狗在绿草地上追着红皮球跑过那条弯曲河边木桥"
 
 
 def read_json(path):
@@ -111,18 +115,32 @@ def test_published_captions_are_cut_at_twenty_words_and_counted(tuned_run):
     assert read_json(tuned_run / "results.json")["validation"]["training_captions_cut"] == 1
 
 
-def test_a_long_caption_of_ones_own_is_written_whole_and_shared_references_have_no_cider(train, tmp_path):
-    sentence = "一只棕色的小狗在绿草地上追着红皮球跑过那条弯曲河边木桥"
+def write_sentences(folder):
     for index in range(20):
-        scenes.draw(scenes.scene("new", index)).save(tmp_path / f"{index}.png")
-    rows = [f"{index}.png,{sentence},{'train' if index < 16 else 'val'}" for index in range(20)]
-    (tmp_path / "captions.csv").write_text("\n".join(["image,caption,split", *rows]), "utf-8")
+        scenes.draw(scenes.scene("new", index)).save(folder / f"{index}.png")
+    rows = [f"{index}.png,{SENTENCE},{'train' if index < 16 else 'val'}" for index in range(20)]
+    (folder / "captions.csv").write_text("\n".join(["image,caption,split", *rows]), "utf-8")
+    return folder / "captions.csv"
+
+
+def test_a_long_caption_of_ones_own_is_written_whole_and_shared_references_have_no_cider(train, tmp_path):
     small = {"model__attention": "none", "optimizer__name": "adam", "optimizer__learning_rate": 0.01}
-    scores = train(tmp_path / "run", data__source=tmp_path / "captions.csv", epochs=25, **small)["validation"]
-    assert (len(sentence), scores["training_captions_cut"], scores["cider"]) == (27, 0, None)
+    scores = train(tmp_path / "run", data__source=write_sentences(tmp_path), epochs=25, **small)["validation"]
+    assert (len(SENTENCE), scores["training_captions_cut"], scores["cider"]) == (27, 0, None)
     assert "share their references" in scores["why_no_cider"]
     first = read_json(tmp_path / "run/captions/validation.json")[0]
-    assert (first["caption"], first["cut_off"]) == (sentence, False)
+    assert (first["caption"], first["cut_off"]) == (SENTENCE, False)
+
+
+def test_a_run_of_the_first_format_keeps_its_limit_of_twenty(train, tmp_path, monkeypatch):
+    source, run = write_sentences(tmp_path), tmp_path / "run"
+    run.mkdir()
+    (run / "manifest.json").write_text(json.dumps({"format": "optotype", "format_version": 1}))
+    (run / "config.json").write_text(json.dumps({"task": "captioning", "data": {"max_words": 20}}))
+    monkeypatch.setattr(job, "build_job", Mock(side_effect=InterruptedError))
+    with pytest.raises(InterruptedError):
+        train(run, data__source=source)
+    assert read_json(run / "config.json")["data"]["max_words"] == 20
 
 
 def test_a_card_has_the_terms_of_all_that_the_model_learned_from(tuned_run):
@@ -133,6 +151,18 @@ def test_a_card_has_the_terms_of_all_that_the_model_learned_from(tuned_run):
 def test_the_new_columns_follow_the_released_ones(demo_run):
     write_csv([], captioning.load(demo_run, attention="maps"), table := io.StringIO())
     assert table.getvalue().startswith("file,caption,attention,error,confidence,cut_off")
+
+
+def test_a_submission_has_the_runs_captions_under_a_tables_ids(command_here, tuned_run, photos, tmp_path):
+    expected = read_json(tuned_run / "captions/test.json")
+    rows = [f"{result['image_id']},{index}" for index, result in enumerate(expected)]
+    (tmp_path / "ids.csv").write_text("\n".join(["image,id", *rows]))
+    done = command_here(
+        "captioning.predict", f"--workdir={tuned_run}", "--format=coco", tmp_path / "ids.csv", photos
+    )
+    assert json.loads(done.stdout) == [
+        {"image_id": n, "caption": each["caption"]} for n, each in enumerate(expected)
+    ]
 
 
 def test_a_photo_gets_one_caption_alone_in_a_batch_and_in_evaluation(tuned_run, photos):

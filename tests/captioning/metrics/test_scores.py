@@ -81,10 +81,11 @@ def test_cider_of_one_image_is_undefined():
 
 
 @pytest.mark.parametrize(
-    ("candidates", "references"), [(["", "..."], [["a dog"], ["a cat"]]), (["a dog", "a cat"], [[""], ["?"]])]
+    ("candidates", "references", "cider"),
+    [(["", "..."], [["a dog"], ["a cat"]], 0.0), (["a dog", "a cat"], [[""], ["?"]], None)],
 )
-def test_no_words_on_one_side_scores_zero(candidates, references):
-    assert list(score(candidates, references).values()) == pytest.approx([0.0] * 6, abs=1e-6)
+def test_no_words_on_one_side_scores_zero(candidates, references, cider):
+    assert list(score(candidates, references).values()) == pytest.approx([0.0] * 5 + [cider], abs=1e-6)
 
 
 def test_chinese_captions_get_credit_for_shared_characters():
