@@ -18,8 +18,6 @@ from common.nn.compute import Compute
 from common.nn.layers import Dropout
 from common.nn.products import product
 
-ATTENTIONS = ("none", "channel", "spatial")
-IMAGE_INPUTS = ("first_input", "every_step")
 ATTENTION_WIDTH = 128
 
 
