@@ -122,6 +122,7 @@ def region_attention_config() -> "ConfigDict":
         cell="gru", attention="spatial", image="every_step", hidden=384, dropout=0.3, tie_embeddings=True
     )
     config.label_smoothing = 0.1
+    config.no_repeat_ngram = 3
     config.epochs = 7
     config.optimizer.update(
         name="muon", learning_rate=3e-3, schedule="linear", weight_decay=0.1, clip_norm=1.0

@@ -16,6 +16,7 @@ def get_config() -> ConfigDict:
     )
     config.data.buckets = 2
     config.label_smoothing = 0.1
+    config.no_repeat_ngram = 3
     config.epochs = 1.25
     config.average_decay = 0.0
     config.optimizer.update(name="muon", learning_rate=8e-3, schedule="linear", clip_norm=1.0)
