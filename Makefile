@@ -28,7 +28,7 @@ pytest: $(READY)
 
 # Needs the network. Give a PYTHON of 3.12 or later to try the newest JAX.
 test-install:
-	tests/install.sh $(PYTHON)
+	tests/install.sh "$(PYTHON)"
 
 # DATA holds flickr8k/, mnist/, svhn/ and scoring/. ROWS picks some; `ROWS=--help` lists them.
 bench: $(READY) $(PEERS)/.installed

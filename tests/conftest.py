@@ -44,7 +44,7 @@ def pytest_collection_modifyitems(items):
             "scale",
             "encoders",
         )
-        if whole_runs or {"command", "real_data"} & set(item.fixturenames):
+        if whole_runs or {"command", "real_data", "train", "trained"} & set(item.fixturenames):
             item.add_marker(pytest.mark.slow)
             slow[item.path] += 1
     items.sort(key=lambda item: -slow[item.path])  # the quick files come last, and even out the workers
