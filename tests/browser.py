@@ -14,7 +14,7 @@ from playwright.sync_api import expect, sync_playwright
 from common.data import images
 
 FIREFOX = os.environ.get("OPTOTYPE_TEST_BROWSER") == "firefox"
-PROGRAMS = ("firefox-esr", "firefox") if FIREFOX else ("chromium", "chromium-browser", "google-chrome")
+PROGRAMS = ("firefox",) if FIREFOX else ("chromium", "chromium-browser", "google-chrome")
 PHONE = {"width": 390, "height": 664}  # what an iPhone's own bars leave of its screen
 # Without these, Chromium calls its maker's servers.
 QUIET = ["--disable-quic", "--disable-background-networking", "--disable-component-update", "--disable-sync"]
@@ -84,9 +84,7 @@ def open_report(page, run):
 
 def upload(page, *files):
     """Returns the cards, once they are those of these files."""
-    with page.expect_file_chooser() as chooser:
-        page.get_by_role("button", name="Choose photos").click()
-    chooser.value.set_files(files)
+    page.locator("input[type=file][multiple]").set_input_files(files)
     cards = page.locator("article:visible")
     expect(cards).to_contain_text([file.name for file in files])
     return cards

@@ -18,9 +18,8 @@ VERDICTS = {"no_number": "No number found", "too_long": "Too many digits", "unsu
 def lay_out(predictor: NumberPredictor) -> None:
     def read(source: images.Source) -> tuple[Row, cards.Card]:
         (row,) = predictor.predict([source])
-        found = row["numbers"]
-        readings = [cards.with_confidence(each["number"], each["confidence"]) for each in found]
-        marks = [(each["number"], each["box"]) for each in found if each["box"]]
+        readings = [cards.with_confidence(each["number"], each["confidence"]) for each in row["numbers"]]
+        marks = [(each["number"], each["box"]) for each in row["numbers"] if each["box"]]
         if row["status"] != "read":
             readings.insert(0, VERDICTS[row["status"]])
             marks += [("?", row["box"])] if row["box"] else []

@@ -12,7 +12,7 @@ from PIL import ExifTags, Image, ImageDraw, ImageOps
 from playwright.sync_api import expect
 
 import mnist
-from tests.browser import PHONE, fits_across, needs_chromium, open_app, screenshot, shows, upload
+from tests.browser import FIREFOX, PHONE, fits_across, needs_chromium, open_app, screenshot, shows, upload
 
 # As x and y in a box of 100 by 100, with y downwards.
 STROKES = {
@@ -109,7 +109,10 @@ def test_a_drawing_keeps_its_own_answer(pad, app, tmp_path):
     expect(pad.answer).to_have_text(re.compile(r"^\s*3 \(\d+% sure"))
     photo(7).save(tmp_path / "seven.png")
     app.get_by_role("tab", name="Photo").click()
-    expect(upload(app, tmp_path / "seven.png")).to_contain_text("7 (")
+    with app.expect_file_chooser() as chooser:
+        app.get_by_role("button", name="Choose photos").click()
+    chooser.value.set_files(tmp_path / "seven.png")
+    expect(app.locator("article:visible")).to_contain_text("7 (")
     app.get_by_role("tab", name="Draw").click()
     expect(pad.answer).to_contain_text("3 (")
     assert all(pad.is_inked(*points(3)))
@@ -185,9 +188,11 @@ def test_each_file_gets_a_message_with_its_name_and_a_row_in_the_table(photos, r
     verdicts = upload(photos, *files).get_by_role("status")
     expect(verdicts).to_have_text([re.compile(r"^7 \("), "No digit found", *errors])
     link = photos.get_by_role("link", name="Download CSV")
-    with photos.expect_download() as download:
-        link.click()
-    table = list(csv.reader(io.StringIO(download.value.path().read_text())))
+    if not FIREFOX:  # which would put it among the user's own downloads
+        with photos.expect_download() as download:
+            link.click()
+        assert download.value.suggested_filename == "answers.csv"
+    table = list(csv.reader(io.StringIO(link.evaluate("async link => (await fetch(link.href)).text()"))))
     assert table == [
         ["file", "digit", "confidence", "error", "note"],
         ["'=seven.png", "7", str(reader.predict(files[0])[0]["confidence"]), "", ""],

@@ -205,42 +205,41 @@ def test_wrong_settings_are_refused_before_any_work(spec, overrides, message):
         load_config(spec, **overrides)
 
 
-def box_on(card, size):
-    """The one box that a card shows, in the pixels of a picture of this size."""
-    picture, box = (card.locator(name).bounding_box() for name in ("img", ".box"))
-    left, top = box["x"] - picture["x"], box["y"] - picture["y"]
-    return np.array([left, top, left + box["width"], top + box["height"]]) * size[0] / picture["width"]
+def shown_boxes(card, size):
+    """In the pixels of a picture of this size."""
+    picture, *shown = (each.bounding_box() for each in card.locator("img, .box").all())
+    origin = [picture["x"], picture["y"]] * 2
+    edges = np.array([[at["x"], at["y"], at["x"] + at["width"], at["y"] + at["height"]] for at in shown])
+    return (edges - origin) * size[0] / picture["width"]
 
 
 @needs_chromium
 def test_the_app_reads_the_camera_and_a_turned_photo_at_once(command, trained, source, tmp_path):
-    (path, true_box), frame, photo = (
-        source[1][2],
-        Image.new("RGB", (400, 240), "grey"),
-        Image.open(source[1][3][0]),
-    )
-    frame.paste(Image.open(path), (230, 120))
+    frame, photo = (Image.new("RGB", (400, 240), "grey") for _ in range(2))
+    frame.paste(Image.open(source[1][2][0]), (230, 120))
     frame.save(tmp_path / "camera.mjpeg", "JPEG", quality=95)
+    for index, corner in {4: (30, 24), 1: (260, 20)}.items():
+        photo.paste(Image.open(source[1][index][0]), corner)
     tags = Image.Exif()
     tags[ExifTags.Base.Orientation] = 6
     photo.transpose(Image.Transpose.ROTATE_90).save(tmp_path / "phone.jpg", quality=100, exif=tags)
-    (row,) = svhn.load(trained("photo")).predict(tmp_path / "phone.jpg")
-    assert row["number"] not in (None, "100")
+    numbers = svhn.load(trained("photo")).predict(tmp_path / "phone.jpg")[0]["numbers"]
     with open_app(command, "svhn", trained("photo"), tmp_path / "camera.mjpeg") as page:
         page.get_by_text("Click to Access Webcam").click()
         page.get_by_text("Record").click()
         card = page.locator("article:visible")
         expect(card.get_by_role("status")).to_have_text(re.compile(r"^100 \(\d+% sure"))
-        assert boxes.overlap(box_on(card, frame.size), np.add(true_box, (230, 120) * 2)) > 0.5  # not mirrored
+        unmirrored = np.add(source[1][2][1], (230, 120) * 2)
+        assert boxes.overlap(shown_boxes(card, frame.size)[0], unmirrored) > 0.5
 
         page.get_by_role("tab", name="Photo").click()
         upload(page, tmp_path / "phone.jpg")
         with page.expect_response("**/stream/*"):  # the camera goes on
             pass
-        expect(card.get_by_role("status")).to_have_text(re.compile(rf"^{row['number']} \(\d+% sure"))
-        expect(card.locator(".box")).to_have_text(row["number"])
+        expect(card.get_by_role("status")).to_have_text(re.compile(r"^5 \(\d+% sure\), 10 \(\d+% sure\)$"))
+        expect(card.locator(".box")).to_have_text(["5", "10"])
         expect(card).to_be_in_viewport(ratio=1)
-        assert box_on(card, photo.size) == pytest.approx(row["box"], abs=1)
+        np.testing.assert_allclose(shown_boxes(card, photo.size), [each["box"] for each in numbers], atol=1)
         page.add_style_tag(content=".box { display: none }")
         assert shows(card.locator("img"), photo)
 
