@@ -1,7 +1,10 @@
 """People's own photos of numbers: a table with `number`, and with a box unless each picture is a crop."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import combinations
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +18,7 @@ from common.data.own.tables import Column, Row
 from common.errors import UserError
 from common.system.parallel import thread_map
 from common.system.progress import bar
+from svhn.data import boxes
 from svhn.data.annotations import Annotation, join
 
 KIND = Kind(
@@ -36,12 +40,16 @@ KIND = Kind(
 )
 # Training decodes a photo at every step, so one is stored at no more than twice what these call for.
 STORED_PIXELS, STORED_NUMBER_HEIGHT = 1_000_000, 64
+SAME_BOX = 0.5  # the overlap from which two copies of a photo have marked the same number
 
 
 class Number(NamedTuple):
     digits: str
     box: tuple[float, ...] | None  # left, top, right and bottom, in the picture as displayed
     where: str
+
+
+Photo = pictures.Picture[list[Number]]
 
 
 def read(files: Files, default_split: str) -> Iterator[tuple[str, Annotation, bytes] | Note]:
@@ -52,15 +60,42 @@ def read(files: Files, default_split: str) -> Iterator[tuple[str, Annotation, by
     boxless = [number for number in numbers if number.box is None]
     if 0 < len(boxless) < len(numbers):
         raise UserError(f"{boxless[0].where} has no box, though other rows have. Give one in every row.")
-    by_name: dict[str, pictures.Picture[list[Number]]] = {}
-    for picture in found:  # each part would teach that the other's numbers are not there
-        first = by_name.setdefault(picture.name, picture)
-        if {number.box for number in first.label} != {number.box for number in picture.label}:
-            raise UserError(
-                f"{picture.name} has some boxes in {first.split} ({first.label[0].where}) and others in "
-                f"{picture.split} ({picture.label[0].where}). Put all of a photo's rows in one split."
-            )
+    found = _whole_photos(found)
     yield from bar(thread_map(_annotated, found), "Preparing", total=len(found))
+
+
+def _whole_photos(found: Sequence[Photo]) -> list[Photo]:
+    """Joins a photo's parts, each of which would teach that the others' numbers are not there.
+
+    Identical files with boxes in different places are such parts too. If one is trained on, all are.
+    """
+    versions = defaultdict(list)
+    for photo in found:
+        versions[photo.content_hash].append(photo)
+    joined = {content: _joined(copies) for content, copies in versions.items() if len(copies) > 1}
+    firsts = (
+        photo for photo in found if photo is versions[photo.content_hash][0] or not joined[photo.content_hash]
+    )
+    return [joined.get(photo.content_hash) or photo for photo in firsts]
+
+
+def _joined(copies: Sequence[Photo]) -> Photo | None:
+    """None if each copy has all the numbers."""
+    numbers: list[Number] = []
+    for copy in copies:
+        known = np.reshape([number.box for number in numbers], (-1, 4))
+        numbers += [
+            n for n in copy.label if n.box and (boxes.overlap(np.array(n.box), known) < SAME_BOX).all()
+        ]
+    if all(len(copy.label) >= len(numbers) for copy in copies):
+        return None
+    for one, other in combinations(copies, 2):
+        if one.name == other.name:
+            raise UserError(
+                f"{one.name} has some boxes in {one.split} ({one.label[0].where}) and others in "
+                f"{other.split} ({other.label[0].where}). Put all of a photo's rows in one split."
+            )
+    return replace(min(copies, key=lambda copy: copy.split != "train"), label=numbers)
 
 
 def _numbers(rows: Sequence[Row]) -> list[Number]:
@@ -102,7 +137,7 @@ def _box(row: Row) -> tuple[float, ...] | None:
     return tuple(box)
 
 
-def _annotated(picture: pictures.Picture[list[Number]]) -> tuple[str, Annotation, bytes]:
+def _annotated(picture: Photo) -> tuple[str, Annotation, bytes]:
     content = picture.read()
     found = np.array([number.box or (0, 0, *picture.size) for number in picture.label], float)
     for number, box in zip(picture.label, found, strict=True):

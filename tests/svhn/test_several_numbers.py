@@ -56,6 +56,16 @@ def test_boxes_of_one_photo_in_two_splits_are_refused(tmp_path):
         sources.prepare(table, True, 1)
 
 
+def test_identical_files_with_different_boxes_are_one_photo(tmp_path):
+    for name, grey in {"a": 0, "b": 0, "c": 0, "d": 99, "e": 99}.items():
+        Image.new("L", (90, 40), grey).save(tmp_path / f"{name}.png")
+    rows = ["a.png,12,0,0,20,20,validation", "b.png,3,50,0,70,20,train", "c.png,12,1,0,20,21,train"]
+    rows += ["d.png,4,0,0,20,20,train", "e.png,4,0,1,20,20,validation"]  # mere copies, which stay as given
+    (tmp_path / "t.csv").write_text("\n".join(["image,number,left,top,right,bottom,split", *rows]))
+    data = sources.prepare(str(tmp_path / "t.csv"), True, 1)
+    assert (data["train"].column("number"), data["validation"].column("number")) == (["12 3", "4"], ["4"])
+
+
 def test_a_photo_that_format_1_lists_twice_stays_in_one_split(tmp_path):
     entries = []
     for index in range(8):

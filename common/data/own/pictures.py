@@ -37,6 +37,7 @@ class Picture(Generic[Label]):
     label: Label
     read: Reader
     size: tuple[int, int] = (0, 0)  # as displayed
+    content_hash: bytes = b""
 
 
 # One array holds these for all pictures, in a third of the memory that objects would take.
@@ -71,6 +72,7 @@ def read(
         else:
             picture.size, look = outcome
             looks[len(pictures)] = (*look, answer)
+            picture.content_hash = bytes(looks["file"][len(pictures)])
             pictures.append(picture)
     looks = looks[: len(pictures)]
     if pictures and not all(picture.split == default_split != "" for picture in pictures):
