@@ -36,8 +36,10 @@ def frames(path: Path, every: float) -> Iterator[tuple[float, Image.Image]]:
             is_avi = container.format.name == "avi"
             for stream in container.streams.video[:1]:
                 for index, frame in enumerate(container.decode(stream)):
+                    time = frame.time
                     # AVI has a fixed rate, and does not store when a reordered frame is shown.
-                    time = float(index / (stream.guessed_rate or 1)) if is_avi else frame.time
+                    if is_avi or time is None:
+                        time = float(index / (stream.guessed_rate or 1))
                     start = time if start is None else start
                     time -= start
                     stretch = math.floor(time / every + 1e-6) if every else last + 1
