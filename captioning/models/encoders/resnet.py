@@ -40,7 +40,7 @@ class Block(nn.Module):
 class ResNet(Encoder):
     """`grid` is the last stage's output and `pooled` is its mean."""
 
-    blocks: tuple[int, int, int, int]
+    blocks: tuple[int, ...]  # in each of the four stages
     bottleneck: bool
 
     @nn.compact
