@@ -13,7 +13,7 @@ from captioning.models.encoders.checkpoint import Checkpoint, Params
 from common.nn.compute import PLAIN, Compute
 
 Images = UInt8[Array, "batch crop crop 3"]
-FeatureMap = Float[Array, "batch rows columns channels"]
+FeatureMap = Float[Array, "batch _rows _columns _channels"]  # a layer may change those
 Colour = tuple[float, float, float]
 
 HALVES = (0.5, 0.5, 0.5)
