@@ -72,7 +72,8 @@ def train(settings: Settings, workdir: Path | None) -> Results:
     data = _limited(data, settings.data.limit)
     captions, base = data["train"].column("captions"), encoder.base
     tokenizer = _tokenizer(settings, captions, base, parent)
-    usual = parent.model.decoding.max_words if parent else corpora.USUAL_MAX_WORDS
+    usual = corpora.USUAL_MAX_SUBWORDS if base else corpora.USUAL_MAX_WORDS
+    usual = parent.model.decoding.max_words if parent else usual
     limit = settings.data.max_words or _fixed_limit(workdir) or (0 if data.is_own else usual)
     corpus = corpora.build(captions, tokenizer, limit, at_least=max(usual, corpora.USUAL_MAX_WORDS))
     settings = settings.updated({"data.max_words": corpus.max_words})

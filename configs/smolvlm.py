@@ -15,7 +15,7 @@ def get_config(variant: str = "") -> ConfigDict:
     config = default_config()
     config.encoder.update(name="smolvlm", views=0)
     config.model.update(decoder="smolvlm", rank=8)
-    config.data.update(sentences=True, captions_per_picture=5, max_words=24)
+    config.data.update(sentences=True, captions_per_picture=5)
     config.update(precision="bfloat16", batch_size=4, epochs=1, average_decay=0.0, no_repeat_ngram=3)
     config.optimizer.update(name="adamw", learning_rate=1.5e-3, schedule="linear", warmup=0.03, clip_norm=1.0)
     config.self_critical.update(epochs=0.6, batch_size=4)

@@ -14,6 +14,7 @@ from common.system.progress import log
 
 Words = Sequence[str]
 USUAL_MAX_WORDS = 20  # the report's
+USUAL_MAX_SUBWORDS = 24
 HIGHEST_AUTOMATIC_MAX_WORDS = 255
 
 
