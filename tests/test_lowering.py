@@ -21,6 +21,7 @@ from common.training import loop, step
 from mnist.models import kernel
 from mnist.solvers import svm
 from mnist.training import solving
+from tests.captioning.smolvlm.cases import write_tiny
 
 CONFIGS = sorted((Path(__file__).parent.parent / "configs").glob("*.py"))
 ACCELERATED = Compute(jnp.bfloat16, "xla")
@@ -106,9 +107,13 @@ def test_steps_and_solvers_lower_for_cuda_and_tpu(path, lowered, tmp_path, monke
     generate = Model.generate
     monkeypatch.setattr(Model, "generate", lambda *given: jax.tree.map(jnp.asarray, lower(generate, *given)))
 
-    if task.name == "captioning":
+    changes = TINY
+    if task.name == "captioning" and settings.is_adapter:
+        sibling = write_tiny(tmp_path / "sibling")
+        changes = TINY | {"encoder.name": "smolvlm", "encoder.train": False, "encoder.weights": sibling}
+    elif task.name == "captioning":
         lower_the_encoder(settings.encoder.name)
-    settings = settings.updated(TINY, ignore_unknown=True)
+    settings = settings.updated(changes, ignore_unknown=True)
     if (key := json.dumps(settings.decisive())) not in lowered:
         with pytest.raises(Lowered):
             task.train(settings, tmp_path / "run")
