@@ -46,14 +46,16 @@ class Album:
             self._paths.add(file.path)
             self._unread[file.path.name, file.size].append(file.read)
 
-    def repeats(self, files: Sequence[File]) -> bool:
-        pictures = _pictures(files)
-        enough = max(int(COPIED_SHARE * min(len(pictures), len(self._paths))), 1 + (len(pictures) > 1))
-        return len(list(islice(filter(self._has, pictures), enough))) == enough
+    def repeats(self, archive: Path, members: Sequence[File]) -> bool:
+        def has(file: File) -> bool:  # file managers unpack into a folder with the archive's name
+            in_folder = PurePosixPath(folder, *file.path.parts[len(archive.parent.parts) :])
+            return file.path in self._paths or in_folder in self._paths or self._has_content(file)
 
-    def _has(self, file: File) -> bool:
-        if file.path in self._paths:
-            return True
+        pictures, folder = _pictures(members), archive.with_name(archive.stem.removesuffix(".tar"))
+        enough = max(int(COPIED_SHARE * min(len(pictures), len(self._paths))), 1 + (len(pictures) > 1))
+        return len(list(islice(filter(has, pictures), enough))) == enough
+
+    def _has_content(self, file: File) -> bool:
         hashes = self._hashes[key := (file.path.name, file.size)]
         for read in self._unread.pop(key, []):
             with suppress(OSError):  # it is reported if it is needed

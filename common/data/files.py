@@ -191,10 +191,10 @@ class Files:
                     for file in archives.members(archive, self._open_archives)
                     if not any(map(is_hidden, file.path.parts[len(archive.parent.parts) :]))
                 ]
-                if unpacked.repeats(members):
+                if unpacked.repeats(archive, members):
                     log.info("Left out %s, since it has been unpacked", archive)
                     continue
-                if packed.repeats(members):
+                if packed.repeats(archive, members):
                     raise UserError(f"{archive} has the pictures of another archive too. Keep one of them.")
             packed.add(members)
             found += members

@@ -8,6 +8,7 @@ import pytest
 from PIL import Image
 
 from captioning.score import score_files
+from common.data import images
 from common.errors import UserError
 from mnist.data import demo
 from mnist.data import sources as digit_sources
@@ -19,6 +20,7 @@ from tests.own_data.reading import HEADER, coco, contents, prepare
     [
         ("test_predictions.csv", "file,caption,error\nphotos/019.jpg,made up,"),
         ("val.jsonl", '{"file": "photos/019.jpg", "caption": "made up", "confidence": 0.5}'),
+        ("val_results.json", '[\n{"image_id": "019", "caption": "made up"}]'),
     ],
 )
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-16"])
@@ -47,14 +49,17 @@ def test_two_tables_for_one_split_are_refused_by_name(album, write_table, tmp_pa
         prepare(tmp_path)
 
 
+@pytest.mark.parametrize("is_edited", [False, True])
 @pytest.mark.parametrize(("form", "inside"), [("zip", "digits"), ("zip", "."), ("gztar", ".")])
-def test_the_files_on_disk_win_over_the_archive_they_came_from(tmp_path, form, inside):
+def test_the_files_on_disk_win_over_the_archive_they_came_from(tmp_path, form, inside, is_edited):
     folder = tmp_path / "digits"
     for index, (picture, label) in enumerate(zip(*demo.digits(20, seed=0), strict=True)):
         (folder / str(label)).mkdir(parents=True, exist_ok=True)
         Image.fromarray(picture).save(folder / f"{label}/{index}.png")
     shutil.make_archive(folder, form, folder if inside == "." else tmp_path, inside)
     next(folder.glob("3/*")).unlink()
+    for path in folder.glob("*/*") if is_edited else ():
+        images.load(path).image.resize((20, 20)).save(path)
     shutil.move(next(folder.glob("9/*")), folder / "4")
     data = digit_sources.prepare(str(tmp_path), "test")
     expected = sorted(int(path.parent.name) for path in folder.glob("*/*"))

@@ -111,9 +111,14 @@ def chosen(header: Sequence[str], columns: Columns, name: str) -> list[str]:
 
 
 def is_predictions(content: bytes) -> bool:
-    """Whether it starts as the output of `predict` does, in CSV or JSON Lines."""
+    """Whether it starts as the output of `predict` does, in any of its formats."""
     start, _ = webencodings.decode(content[: 1 << 16], "utf-8")  # PowerShell's > writes UTF-16
-    return bool(re.match(r'file,.*,error\b|\{"file": .*"(confidence|error)": ', start))
+    forms = (
+        r"file,.*,error\b",
+        r'\{"file": .*"(confidence|error)": ',
+        r'\[\s*\{\s*"image_id": .*,\s*"caption": ',
+    )
+    return any(re.match(form, start) for form in forms)
 
 
 def cells(record: Mapping[str, Any], columns: Columns, where: str) -> dict[str, list[str]]:
