@@ -35,7 +35,7 @@ class Fitted(NamedTuple):
 
 
 def train(settings: Settings, workdir: Path | None) -> Results:
-    data = sources.prepare(settings.data.source)
+    data = sources.prepare(settings.data.source, columns=settings.data.columns)
     splits = _learning_splits(settings, data)
     classes = np.unique(np.concatenate([digits.labels for digits in splits.values()]))
     _check_problem(settings, splits["train"], classes)
@@ -79,7 +79,9 @@ class Examiner(evaluation.Examiner[Digits]):
         self._variables, self._seen = folder.model.load_arrays(), seen.read(folder)
 
     def prepare(self, source: str, default_split: str, wanted: Sequence[str]) -> Dataset:
-        return sources.prepare(source, default_split, self._description if default_split else None)
+        return sources.prepare(
+            source, default_split, self._description if default_split else None, self._settings.data.columns
+        )
 
     def splits(self, data: Dataset, as_trained: bool) -> Mapping[str, Digits]:
         splits = {name: sources.decode(split) for name, split in data.splits.items()}

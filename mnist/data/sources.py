@@ -38,7 +38,9 @@ class Digits(NamedTuple):
         return np.array([seen.content_hash(picture.tobytes()) for picture in self.pictures])
 
 
-def prepare(source: str, default_split: str = "", description: Description | None = None) -> Dataset:
+def prepare(
+    source: str, default_split: str = "", description: Description | None = None, columns: str = ""
+) -> Dataset:
     """Pictures with no split go into `default_split`, if it is set. A `description` says how to size them."""
     if source == "demo":
         return dataset.prepare(
@@ -50,7 +52,7 @@ def prepare(source: str, default_split: str = "", description: Description | Non
             return _examples(idx.read_parts(files))
         return own.read(files, default_split, description.conform_or_blank if description else None)
 
-    with Files.remote(source, remotes()) if source == "mnist" else Files.local(source) as files:
+    with Files.remote(source, remotes()) if source == "mnist" else Files.local(source, columns) as files:
         key = [
             files.signature,
             VALIDATION_SHARE,

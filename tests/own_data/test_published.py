@@ -155,6 +155,7 @@ def test_a_run_with_named_columns_can_be_scored_on_a_usual_table(album, write_ta
     table = write_table(tmp_path / "t.csv", [["image", "number", "plate"], [album[0][0], 1, 2]])
     for columns, number in {"number=plate": "2", "number=absent": "1"}.items():
         assert number_sources.prepare(str(table), True, 1, "test", columns)["test"][0]["number"] == number
+    assert digit_sources.prepare(str(table), "test", columns="label=plate")["test"].column("label") == [2]
 
 
 def test_a_picture_without_its_text_file_is_named(photos, tmp_path):
