@@ -31,7 +31,7 @@ def write(graph: Graph, folder: Path) -> None:
     try:
         model = jax2onnx.to_onnx(
             lambda batch: jax.lax.map(lambda picture: [rows[0] for rows in one(picture[None])], batch),
-            [jax.ShapeDtypeStruct(("batch", *graph.shape), np.uint8)],  # type: ignore[arg-type]
+            [jax.ShapeDtypeStruct(("batch", *graph.shape), np.uint8)],
             input_names=[INPUT],
             output_names=[*expected],
             return_mode="ir",
