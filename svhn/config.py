@@ -1,6 +1,6 @@
 """The settings of the SVHN task."""
 
-from typing import TYPE_CHECKING, Annotated, Literal, Self
+from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
 from common.config import shared
 from common.config.fields import (
@@ -53,6 +53,8 @@ class Search(Section):
 
 
 class Settings(shared.LoopSettings):
+    USUAL_TERMS: ClassVar[str] = f"{shared.Settings.USUAL_TERMS} SVHN is for non-commercial use only."
+
     task: str = "svhn"
     name: Annotated[str, Incidental()] = "svhn"
     data: Data = Data()

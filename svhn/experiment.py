@@ -11,6 +11,7 @@ from common.errors import UserError
 from common.runs import evaluation, publishing, seen
 from common.runs import run as runs
 from common.runs.folder import Folder, Results
+from common.runs.manifest import TERMS_FILE
 from common.training import loop
 from svhn.config import USUAL_DIGITS, Settings
 from svhn.data import sources
@@ -45,7 +46,7 @@ def train(settings: Settings, workdir: Path | None) -> Results:
         if parent and parent.trained_on is not None:
             trained_on = np.union1d(trained_on, parent.trained_on)
         run.save_arrays({"pictures": trained_on}, seen.SEEN_FILE)
-        run.model.write_json(fine_tuning.TERMS_FILE, terms)
+        run.model.write_json(TERMS_FILE, terms)
         variables = loop.fit(
             job.build_job(settings, reader, splits, parent.variables if parent else None), run
         )

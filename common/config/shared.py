@@ -58,6 +58,8 @@ class Settings(Section):
 
     # In order, the prefix of each phase's `epochs`, `batch_size` and `optimizer`.
     PHASES: ClassVar[tuple[str, ...]] = ()
+    # For a model that has no record of its terms, as none of format version 1 has.
+    USUAL_TERMS: ClassVar[str] = "The terms of all the data and weights that it learned from apply."
 
     task: str = ""
     name: Annotated[str, Incidental()] = "run"  # a config file gives its own

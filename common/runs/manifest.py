@@ -6,7 +6,8 @@ from typing import Any
 from common.config.loading import S, read_json
 from common.errors import UserError
 
-MANIFEST_FILE, CONFIG_FILE, CARD_FILE = "manifest.json", "config.json", "README.md"
+MANIFEST_FILE, CONFIG_FILE = "manifest.json", "config.json"
+CARD_FILE, TERMS_FILE = "README.md", "terms.json"
 RUN_FORMAT, MODEL_FORMAT = "optotype", "optotype-model"
 FORMAT_VERSION = 2  # in version 1, the model's files lie in the run folder itself
 

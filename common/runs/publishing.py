@@ -9,7 +9,7 @@ from common.config import flatten
 from common.data.dataset import Dataset
 from common.runs import glossary, history, report
 from common.runs.folder import RESULTS_FILE, Folder, Results
-from common.runs.manifest import CARD_FILE
+from common.runs.manifest import CARD_FILE, TERMS_FILE
 from common.runs.report import Section, Table
 from common.system import devices
 from common.system.progress import log
@@ -61,19 +61,25 @@ def about_data(data: Dataset) -> list[Table]:
     return [table for table in tables if table.rows]
 
 
+def read_terms(model: Folder[Any]) -> list[str]:
+    return model.read_json(TERMS_FILE) if (model.path / TERMS_FILE).exists() else [model.settings.USUAL_TERMS]
+
+
 def card_from_results(run: Folder[Any]) -> bytes:
-    """For a run of format version 1, which recorded no terms."""
+    """For a run that is unfinished, or of format version 1."""
     results = run.read_json(RESULTS_FILE) if (run.path / RESULTS_FILE).exists() else {}
-    terms = ["The terms of its training data, and of any pretrained weights, apply."]
-    return _card(run.settings.without_local_paths(), "", results, terms)
+    return _card(run.settings.without_local_paths(), "", results, read_terms(run))
 
 
 def _card(settings: Any, about: str, results: Results, terms: Sequence[str]) -> bytes:
     def code(text: str) -> str:
         return f"`{' '.join(text.replace('`', ' ').split())}`"
 
-    scores = report.scores_table(results, CHOSEN_BY)
-    rows = [scores.header, ["---"] * len(scores.header), *scores.rows]
+    def scores() -> str:
+        table = report.scores_table(results)
+        rows = [table.header, ["---"] * len(table.header), *table.rows]
+        return "\n".join([CHOSEN_BY, "", *(f"| {' | '.join(map(report.cell, row))} |" for row in rows)])
+
     paragraphs = [
         f"# {code(settings.name)}",
         f"A model for optotype's {settings.task} task. `config.json` has all its settings.",
@@ -81,8 +87,7 @@ def _card(settings: Any, about: str, results: Results, terms: Sequence[str]) -> 
         "## Data",
         f"{code(settings.data.source)}{about}.",
         "## Scores",
-        scores.note,
-        "\n".join(f"| {' | '.join(map(report.cell, row))} |" for row in rows),
+        scores() if results else "None, since its training had not finished.",
         "## Terms",
         *terms,
     ]

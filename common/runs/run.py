@@ -15,7 +15,7 @@ from common.data.files import RUN_LOCK, is_hidden
 from common.errors import UserError
 from common.runs import identity
 from common.runs.folder import CHECKPOINT_FOLDER, MODEL_FILE, MODEL_FOLDER, RESULTS_FILE, Folder
-from common.runs.manifest import CONFIG_FILE, FORMAT_VERSION, MANIFEST_FILE, RUN_FORMAT
+from common.runs.manifest import CARD_FILE, CONFIG_FILE, FORMAT_VERSION, MANIFEST_FILE, RUN_FORMAT
 from common.system import cache, devices
 from common.system.progress import log
 
@@ -91,6 +91,8 @@ def _record(run: Folder[Any], experiment: Mapping[str, Any]) -> None:
         stored = Folder.open(run.path, kind)
         if _is_extended(stored, experiment):
             (run.path / RESULTS_FILE).unlink(missing_ok=True)  # its presence says that a run is finished
+            if stored.model is not stored:  # the card's scores are those of the earlier weights
+                (stored.model.path / CARD_FILE).unlink(missing_ok=True)
         _compare(stored, run)
         run = replace(run, manifest=_continued(stored, run.manifest))
     elif run.settings.log.repeats:

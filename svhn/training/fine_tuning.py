@@ -3,12 +3,10 @@
 from typing import NamedTuple
 
 from common.nn.compute import Variables
-from common.runs import seen
+from common.runs import publishing, seen
 from common.runs.folder import Folder
 from svhn.config import Settings
 
-TERMS_FILE = "terms.json"
-UNRECORDED_TERMS = "The terms of the model that it started from apply. SVHN is for non-commercial use only."
 # The settings that decide the weights' shapes and meaning.
 ARCHITECTURE = ("model.size", "model.variant", "model.channels", "model.depth", "search.channels")
 
@@ -32,7 +30,7 @@ class Parent(NamedTuple):
 def read_parent(path: str) -> Parent:
     folder = Folder.open(path, Settings)
     model = folder.model
-    terms = model.read_json(TERMS_FILE) if (model.path / TERMS_FILE).exists() else [UNRECORDED_TERMS]
+    terms = publishing.read_terms(model)
     return Parent(
         folder.settings, model.load_arrays(), model.weights_digest(), seen.read(folder).get("pictures"), terms
     )

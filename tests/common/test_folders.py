@@ -14,6 +14,7 @@ from PIL import Image
 import mnist
 from common.errors import UserError
 from common.system import cache
+from common.training import loop
 from mnist import task
 from mnist.config import default_config
 from tests.model_hub import model_hub
@@ -77,6 +78,18 @@ def test_an_exported_folder_is_the_model_alone_and_replaces_nothing(original, ru
     with pytest.raises(UserError, match=r"has no classifier\.json"):
         task.TASK.export(run, tmp_path / "deep" / "broken")
     assert [*(tmp_path / "deep").iterdir()] == [exported]
+
+
+def test_an_unfinished_run_is_exported_with_its_terms_and_no_scores(original, tmp_path, monkeypatch):
+    """This one was finished once, and then made longer."""
+    small = {"mlp": {"hidden": (4,)}, "optimizer": {"schedule": "constant"}}
+    train(original / "album", tmp_path / "run", "mlp", epochs=1, **small)
+    monkeypatch.setattr(loop, "fit", lambda *_: sys.exit())
+    with pytest.raises(SystemExit):
+        train(original / "album", tmp_path / "run", "mlp", epochs=2, **small)
+    (tmp_path / "run/model/terms.json").write_text('["For research only."]')
+    card = (task.TASK.export(tmp_path / "run", tmp_path / "out") / "README.md").read_text()
+    assert "had not finished" in card and "accuracy" not in card and "For research only." in card
 
 
 def test_a_model_on_the_hub_is_fetched_from_one_commit_and_then_works_offline(

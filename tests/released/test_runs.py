@@ -62,6 +62,7 @@ def test_a_run_is_exported_as_a_model_folder(released, tmp_path, name):
     find_task(CASES[name].task).export(released / "finished" / name, tmp_path)
     assert_predicts_as_released(released, name, tmp_path)
     assert not (tmp_path / "seen.safetensors").exists()
+    assert ("non-commercial" in (tmp_path / "README.md").read_text()) == (name == "crop")
 
 
 def test_a_photo_model_finds_the_same_numbers(released):
