@@ -116,7 +116,7 @@ class Task(Generic[S]):
             raise UserError('ONNX needs an extra. In optotype\'s checkout, run: pip install ".[onnx]"')
         with sharing.new_folder(path := as_path(destination, "The destination")) as folder:
             predictor = self.load(model)  # what does not load here would not load there
-            sharing.copy_card(predictor.folder, folder)
+            sharing.copy_card(predictor.folder, folder, sharing.ONNX_PREFACE if form == "onnx" else "")
             if form == "onnx":
                 graph = predictor.graph()
                 from common.serving import onnx_export

@@ -17,6 +17,10 @@ if TYPE_CHECKING:
     from common.runs.folder import Folder
 
 MODEL_FILES = ("*.json", "*.safetensors")  # with its card, all that a model folder has
+ONNX_PREFACE = (
+    "> This folder is for ONNX Runtime, as optotype's docs/deploy.md shows. Below is the card of the model\n"
+    "> folder that it was made from, whose files and command do not apply here.\n\n"
+)
 
 
 def download(address: str) -> Path:
@@ -47,10 +51,13 @@ def download(address: str) -> Path:
 @contextmanager
 def new_folder(path: Path) -> Iterator[Path]:
     """An empty folder that becomes `path` once it is whole."""
-    if path.exists() and not (path.is_dir() and not any(path.iterdir())):
+    from common.data.files import is_hidden
+
+    if path.exists() and not (path.is_dir() and all(is_hidden(each.name) for each in path.iterdir())):
         raise UserError(f"{path} already holds something. Give a new or empty folder.")
     path.parent.mkdir(parents=True, exist_ok=True)
-    with TemporaryDirectory(prefix=".export-", dir=path.parent) as scratch:
+    # A mount's parent is often read-only.
+    with TemporaryDirectory(prefix=".export-", dir=path if path.exists() else path.parent) as scratch:
         (filled := Path(scratch, "model")).mkdir()
         yield filled
         path.mkdir(exist_ok=True)  # and not replaced, since it may be the working directory or a mount
@@ -58,13 +65,14 @@ def new_folder(path: Path) -> Iterator[Path]:
             shutil.move(file, path)
 
 
-def copy_card(model: "Folder[Any]", destination: Path) -> None:
+def copy_card(model: "Folder[Any]", destination: Path, preface: str = "") -> None:
     """A run that is unfinished, or of format version 1, has none yet."""
     from common.runs.publishing import card_from_results
 
     card = model.path / CARD_FILE
     has_card = card.exists() and not model.is_run
-    (destination / CARD_FILE).write_bytes(card.read_bytes() if has_card else card_from_results(model))
+    content = card.read_bytes() if has_card else card_from_results(model)
+    (destination / CARD_FILE).write_bytes(preface.encode() + content)
 
 
 def copy_model(model: "Folder[Any]", version_1_files: Sequence[str], destination: Path) -> None:

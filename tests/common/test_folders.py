@@ -80,6 +80,14 @@ def test_an_exported_folder_is_the_model_alone_and_replaces_nothing(original, ru
     assert [*(tmp_path / "deep").iterdir()] == [exported]
 
 
+def test_exporting_to_a_folder_that_exists_writes_nothing_beside_it(run, tmp_path):
+    (mount := tmp_path / "root" / "mount").mkdir(parents=True)
+    (mount / ".DS_Store").touch()
+    os.utime(mount.parent, (0, 0))
+    assert mnist.load(task.TASK.export(run, mount)).settings.method == "ridge"
+    assert mount.parent.stat().st_mtime == 0 and [*mount.glob(".*")] == [mount / ".DS_Store"]
+
+
 def test_an_unfinished_run_is_exported_with_its_terms_and_no_scores(original, tmp_path, monkeypatch):
     """This one was finished once, and then made longer."""
     small = {"mlp": {"hidden": (4,)}, "optimizer": {"schedule": "constant"}}

@@ -34,6 +34,7 @@ def test_a_captioner_gives_the_products_captions(tmp_path):
     for index, file in enumerate(files):
         scenes.draw(scenes.scene("new", index)).resize((500, 400)).save(file)
     rows = run_manual("caption", CAPTIONING.export(tmp_path / "run", tmp_path / "onnx", "onnx"), files)
+    assert "for ONNX Runtime" in (tmp_path / "onnx/README.md").read_text()
     expected = model.predict(files)
     assert [row["caption"] for row in rows] == [row["caption"] for row in expected]
     assert len({row["confidence"] for row in expected}) > 5
