@@ -118,7 +118,9 @@ def _new_rows(pictures: seen.Hashes, trained_on: seen.Hashes, split: str) -> Int
 
 def _keep(folder: Folder[Any], name: str, files: Mapping[str, bytes]) -> None:
     """In the run. A model folder is left as it came, and a run may be read-only; the scores count anyway."""
-    elsewhere = (DEFAULT_PARENT / EVALUATIONS_FOLDER / folder.settings.name).absolute()
+    # Models share names, and whoever made this one could have given it a path as its name.
+    model = f"{Path(folder.settings.name).name}-{folder.model.digest()[:8]}"
+    elsewhere = (DEFAULT_PARENT / EVALUATIONS_FOLDER / model).absolute()
     for parent in [folder.path / EVALUATIONS_FOLDER, elsewhere][not folder.is_run :]:
         try:
             for file, content in files.items():

@@ -173,7 +173,16 @@ def test_a_read_only_run_is_still_scored(run, tmp_path, monkeypatch, anywhere):
 
     monkeypatch.setattr(cache, "write_atomically", refusing)
     assert task.evaluate(run)["test"] == json.loads((run / "results.json").read_text())["test"]
-    assert bool(list(tmp_path.glob("runs/evaluations/mnist/test-*/report.html"))) != anywhere
+    assert bool(list(tmp_path.glob("runs/evaluations/mnist-*/test-*/report.html"))) != anywhere
+
+
+def test_models_of_one_name_keep_their_own_evaluations_whatever_the_name(original, run, tmp_path):
+    settings = json.loads((run / "model/config.json").read_text()) | {"name": str(tmp_path / "elsewhere")}
+    for seed in (1, 2):
+        (run / "model/config.json").write_text(json.dumps(settings | {"seed": seed}))
+        task.evaluate(run / "model", source=original / "album")
+    assert len([*tmp_path.glob("runs/evaluations/*/test-*/results.json")]) == 2
+    assert not [*tmp_path.glob("elsewhere*")]
 
 
 def test_data_that_was_split_anew_is_scored_without_the_pictures_trained_on(tmp_path):
