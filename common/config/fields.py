@@ -89,8 +89,7 @@ class Section:
             if key in leaves:
                 settings = _with(settings, key, _converted(value, leaves[key]))
             elif options and isinstance(leaves[options].value, Mapping):
-                option = {key.removeprefix(f"{options}."): _plain(value)}
-                settings = _with(settings, options, {**settings[options], **option})
+                settings = _with(settings, key, _plain(value))
             elif not ignore_unknown:
                 similar = [name for name in leaves if name.endswith(f".{key}") or name.startswith(f"{key}.")]
                 similar = similar or difflib.get_close_matches(key, leaves, cutoff=0.5) or list(leaves)
@@ -132,7 +131,10 @@ def _split(declared: Any) -> tuple[Any, tuple[Any, ...]]:
 
 def _with(section: Any, key: str, value: Any) -> Any:
     name, _, rest = key.partition(".")
-    return replace(section, **{name: _with(section[name], rest, value) if rest else value})
+    if isinstance(section, Section):
+        return replace(section, **{name: _with(section[name], rest, value) if rest else value})  # type: ignore[type-var]
+    options = section if isinstance(section, Mapping) else {}
+    return {**options, name: _with(options.get(name), rest, value) if rest else value}
 
 
 def _plain(value: Any) -> Any:

@@ -109,6 +109,12 @@ def test_options_take_any_names_and_all_of_them_count():
     assert settings.checked().decisive()["options"] == {"weights": (1, 2), "kind": "wide", "n": 3}
 
 
+def test_an_option_that_is_a_dictionary_survives_being_stored():
+    given = load(model__options="{'sizes': {'first': 1}}", model__options__sizes__last="2")
+    stored = Settings.read(json.loads(json.dumps(given.to_dict())))
+    assert given.model.options == stored.model.options == {"sizes": {"first": 1, "last": 2}}
+
+
 def test_a_part_is_never_imported_because_a_setting_names_it(tmp_path, monkeypatch):
     (tmp_path / "their_part.py").write_text("class Mine(dict): pass")
     monkeypatch.syspath_prepend(tmp_path)
