@@ -51,8 +51,8 @@ def predict(task: Task[Any], description: str | None, **flags: dict[str, Any]) -
     from common.serving import rows
 
     output = as_path(arguments.output, "--output") if arguments.output else None
-    if output and output.exists():
-        raise UserError(f"{output} exists already. Delete it, or give another --output.")
+    if output:
+        rows.check_is_new(output)
     if arguments.format in task.formats:
         files, write = task.formats[arguments.format](arguments.paths)
     else:

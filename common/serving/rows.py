@@ -3,12 +3,12 @@
 import csv
 import io
 import json
-import os
 import sys
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any, TextIO
 
+from common.errors import UserError
 from common.serving import journal
 from common.serving.predictor import Predictor, Row
 from common.system import cache
@@ -59,8 +59,14 @@ def deliver(
     ) as answers:
         text = io.StringIO(newline="")
         write(counted(answers), predictor, text)
+        check_is_new(output)  # again, since hours may have passed
         cache.write_atomically(output, text.getvalue().encode())
     return failures
+
+
+def check_is_new(output: Path) -> None:
+    if output.exists():
+        raise UserError(f"{output} exists already. Move it away, or give another --output.")
 
 
 def csv_cell(value: Any) -> Any:
@@ -68,5 +74,6 @@ def csv_cell(value: Any) -> Any:
         return json.dumps(value)
     if not isinstance(value, str):
         return value
-    text = os.fsencode(value).decode(errors="backslashreplace")  # a file's name need not be valid UTF-8
+    # A file's name need not be valid UTF-8.
+    text = value.encode(errors="surrogateescape").decode(errors="backslashreplace")
     return "'" + text if text.startswith(FORMULA_STARTS) else text  # or a spreadsheet would run it

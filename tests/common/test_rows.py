@@ -79,6 +79,16 @@ def test_a_stopped_prediction_goes_on_and_gives_the_same_file(tmp_path, capsys, 
     assert [*output.parent.iterdir()] == [output]
 
 
+def test_a_file_that_appears_meanwhile_is_not_replaced_and_the_rows_are_kept(tmp_path):
+    Image.new("L", (5, 3)).save(file := tmp_path / "a.png")
+    output = tmp_path / "rows"
+    with pytest.raises(UserError, match="exists already"):
+        rows.deliver(Stoppable(), [file], lambda *_: output.write_text("someone else's"), output)
+    assert output.rename(tmp_path / "theirs").read_text() == "someone else's"
+    rows.deliver(resumed := Stoppable(), [file], output=output)
+    assert not resumed.read and '"width": 5' in output.read_text()
+
+
 @pytest.mark.parametrize(("shape", "count"), [((9, 8), 1), ((9, 8, 3), 1), ((3, 9, 8), 3), ((5, 9, 8, 3), 5)])
 def test_one_array_is_a_picture_or_a_batch(shape, count):
     assert Widths().predict(np.zeros(shape, np.uint8)) == [{"width": 8}] * count
