@@ -11,8 +11,8 @@ from starlette.requests import ClientDisconnect, Request
 from starlette.responses import JSONResponse
 from starlette.routing import Route
 
-from common.errors import UserError
 from common.serving.predictor import Predictor, as_row
+from common.system.progress import log
 
 MOST_MEGABYTES = 50  # of one request
 MOST_PICTURES = 256  # in one request
@@ -53,15 +53,18 @@ class Service:
             async with self._turn:
                 if own.outcomes is None:
                     await self._answer_all()
+            answered = zip(own.pictures, own.outcomes or (), strict=True)
+            rows = [as_row(picture.name, outcome) for picture, outcome in answered]
+            return JSONResponse(rows, 422 if any("error" in row for row in rows) else 200)
         except HTTPException as error:
             return refusal(error.status_code, error.detail)
         except (TimeoutError, ClientDisconnect):
             return refusal(408, f"The request did not arrive whole within {SENDING_SECONDS} seconds.")
+        except Exception:  # the server's own log is off
+            log.exception("A request to /predict failed.")
+            return refusal(500, "The model failed. The server's log says why.")
         finally:
             self._queue.remove(own)
-        answered = list(zip(own.pictures, own.outcomes or (), strict=True))
-        rows = [as_row(picture.name, outcome) for picture, outcome in answered]
-        return JSONResponse(rows, 422 if any(isinstance(each, UserError) for _, each in answered) else 200)
 
     async def _answer_all(self) -> None:
         batch = {each: each.pictures for each in self._queue if each.pictures and each.outcomes is None}

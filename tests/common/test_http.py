@@ -123,6 +123,15 @@ def test_requests_past_a_limit_get_their_status_and_the_server_goes_on(served, m
     assert requests.get(f"{served[0]}/health").json()["requests"] == 0
 
 
+def test_a_failure_of_the_model_is_logged_and_the_server_goes_on(served, monkeypatch, caplog):
+    url, model = served
+    with monkeypatch.context() as patch:
+        patch.setattr(model, "predict_prepared", lambda _: 1 / 0)
+        reply = requests.post(f"{url}/predict", picture(3))
+    assert (reply.status_code, [*reply.json()]) == (500, ["error"]) and "ZeroDivisionError" in caplog.text
+    assert requests.post(f"{url}/predict", picture(3)).ok
+
+
 def test_with_a_token_only_its_bearers_get_in():
     with running(server.Guard(Starlette(routes=http.Service(Widths()).routes), TOKEN.encode())) as url:
         refused = [{}, {"auth": (TOKEN, "")}, {"headers": {"Authorization": "Basic é"}}]
