@@ -48,7 +48,7 @@ def train(settings: Settings, workdir: Path | None) -> Results:
         settings.require("encoder.weights", is_same, "empty, as init_from brings its own encoder")
         settings = fine_tuning.adopt_architecture(settings, earlier)
         parent, parent_seen = saved.read(earlier.model), seens.read(earlier)
-        fingerprints["earlier run"] = fine_tuning.fingerprint(earlier.model)
+        fingerprints["earlier run"] = earlier.model.weights_digest()
         encoder = _Encoder(
             parent.model.extractor.spec,
             parent.encoder_params,

@@ -1,6 +1,5 @@
 """Starting from an earlier run."""
 
-import hashlib
 from typing import Any
 
 import jax
@@ -10,7 +9,7 @@ import numpy as np
 from captioning.config import Settings
 from captioning.text.vocabulary import FIRST_WORD
 from common.nn.compute import Variables
-from common.runs.folder import MODEL_FILE, Folder
+from common.runs.folder import Folder
 from common.system.progress import log
 
 # The settings that decide the weights' shapes and meaning.
@@ -41,11 +40,6 @@ def adopt_architecture(settings: Settings, parent: Folder[Settings]) -> Settings
     if changed:
         log.info("Taken from %s: %s", parent.path, ", ".join(f"{k}={v}" for k, v in changed.items()))
     return settings.updated(changed)
-
-
-def fingerprint(parent: Folder[Settings]) -> str:
-    with (parent.path / MODEL_FILE).open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 def inherit(fresh: Variables, parent: Variables) -> Variables:

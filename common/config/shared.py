@@ -30,7 +30,7 @@ HUB_PREFIX = "hf://"
 
 class Data(Section):
     source: Annotated[str, Location()] = ""
-    columns: str = ""  # a table's own titles, such as image=jpg,caption=prompt
+    columns: str = ""  # a table's own titles, such as image=jpg
 
 
 class Log(Section):

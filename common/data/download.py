@@ -18,7 +18,7 @@ CONNECT_SECONDS = 3
 READ_SECONDS = 30
 RETRIES = 6  # in a row that bring nothing new
 BACKOFF_SECONDS = 0.5  # doubles with each
-GZIP_RATIO = 2  # a tar of pictures hardly shrinks, but its annotations do: SVHN's take 7 kB a photo
+GZIP_RATIO = 2  # a tar of pictures hardly shrinks, but annotations of 7 kB a photo do
 
 
 @dataclass(frozen=True)
