@@ -13,6 +13,7 @@ from common.data.dataset import Dataset
 from common.errors import UserError
 from common.runs import publishing, report, seen
 from common.runs.folder import RESULTS_FILE, Folder, Metrics, Results, as_json
+from common.runs.glossary import Glossary
 from common.runs.run import DEFAULT_PARENT
 from common.system.progress import log
 
@@ -82,7 +83,12 @@ def evaluate(folder: Folder[Any], examiner: Examiner[Any], split: str | None, so
     assessment = examiner.assess(name, examples, is_same)
     results = {name: assessment.metrics | dict(data.counts.get(name, {}))}
     title = f"{folder.settings.task}: {folder.settings.name} on {Path(source or own).name}"
-    page = [report.scores_table(results), *assessment.sections, *publishing.about_data(data)]
+    glossary = Glossary(folder.settings)
+    page = [
+        report.scores_table(results, glossary),
+        *assessment.sections,
+        *publishing.about_data(data, glossary),
+    ]
     files = {
         publishing.REPORT_FILE: report.render(title, page),
         **assessment.files,

@@ -1,11 +1,12 @@
 """Metrics in plain words, for people who open a report without the manual."""
 
+import inspect
 import tomllib
 from dataclasses import dataclass
-from functools import cache
-from importlib import resources
+from pathlib import Path
 from typing import Any, NamedTuple
 
+from common.config.shared import Settings
 from common.runs import uncertainty
 from common.runs.folder import Results
 
@@ -31,31 +32,34 @@ class Headline(NamedTuple):
     basis: str
 
 
-def term(key: str) -> Term:
-    """A metric that the glossary lacks, such as that of a part of one's own, keeps its key as its name."""
-    group, _, member = key.partition(".")
-    if group not in _entries():
-        return Term(key, key.replace("_", " "))
-    name, kind, meaning = _entries()[group]
-    return Term(key, f"{name} {member}".strip(), kind, meaning)
+class Glossary:
+    """A task's own terms, from `glossary.toml` beside its settings, and then those that tasks share."""
 
+    def __init__(self, settings: Settings) -> None:
+        self._entries: dict[str, list[str]] = {}
+        for module in (inspect.getfile(type(settings)), __file__):
+            if (file := Path(module).with_name("glossary.toml")).exists():
+                self._entries |= tomllib.loads(file.read_text("utf-8"))
 
-def headline(results: Results) -> Headline:
-    split = "test" if "test" in results else list(results)[-1]
-    metrics = results[split]
-    main = term(next(key for key in _entries() if metrics.get(key) is not None))
-    value, count = metrics[main.key], metrics["images"]
-    ends = [metrics.get(f"{main}_low"), metrics.get(f"{main}_high")]
-    if main.kind == "share":
-        ends = list(uncertainty.share_interval(value, count))
-    basis = f"On {count:,} {split} pictures."
-    if None not in ends:
-        basis += " Over all pictures of their kind, it is about {} to {} (a 95% interval).".format(
-            *map(main.shown, ends)
-        )
-    return Headline(f"{main.name}: {main.shown(value)}", basis)
+    def term(self, key: str) -> Term:
+        """A metric that it lacks, such as that of a part of one's own, keeps its key as its name."""
+        group, _, member = key.partition(".")
+        if group not in self._entries:
+            return Term(key, key.replace("_", " "))
+        name, kind, meaning = self._entries[group]
+        return Term(key, f"{name} {member}".strip(), kind, meaning)
 
-
-@cache
-def _entries() -> dict[str, list[str]]:
-    return tomllib.loads(resources.files("common.runs").joinpath("glossary.toml").read_text())
+    def headline(self, results: Results) -> Headline:
+        split = "test" if "test" in results else list(results)[-1]
+        metrics = results[split]
+        main = self.term(next(key for key in self._entries if metrics.get(key) is not None))
+        value, count = metrics[main.key], metrics["images"]
+        ends = [metrics.get(f"{main}_low"), metrics.get(f"{main}_high")]
+        if main.kind == "share":
+            ends = list(uncertainty.share_interval(value, count))
+        basis = f"On {count:,} {split} pictures."
+        if None not in ends:
+            basis += " Over all pictures of their kind, it is about {} to {} (a 95% interval).".format(
+                *map(main.shown, ends)
+            )
+        return Headline(f"{main.name}: {main.shown(value)}", basis)

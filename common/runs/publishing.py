@@ -7,8 +7,9 @@ from typing import Any
 
 from common.config import flatten
 from common.data.dataset import Dataset
-from common.runs import glossary, history, report
+from common.runs import history, report
 from common.runs.folder import RESULTS_FILE, Folder, Results
+from common.runs.glossary import Glossary
 from common.runs.manifest import CARD_FILE, TERMS_FILE
 from common.runs.report import Section, Table
 from common.system import devices
@@ -31,12 +32,12 @@ def publish(
     command = shlex.join(
         ["python", "-m", f"{settings.task}.train", "--config=RUN/config.json", "--workdir=NEW"]
     )
-    table = report.scores_table(results, CHOSEN_BY)
+    glossary = Glossary(settings)
     page = [
-        table,
-        *report.curves(history.read(run)),
+        report.scores_table(results, glossary, CHOSEN_BY),
+        *report.curves(history.read(run), glossary),
         *sections,
-        *about_data(data),
+        *about_data(data, glossary),
         Table("Config", ["setting", "value"], [(k, json.dumps(v)) for k, v in flatten(settings.to_dict())]),
     ]
     run.write(REPORT_FILE, report.render(f"{settings.task}: {settings.name}", page, command))
@@ -47,7 +48,7 @@ def publish(
     return results
 
 
-def about_data(data: Dataset) -> list[Table]:
+def about_data(data: Dataset, glossary: Glossary) -> list[Table]:
     counts = [
         [glossary.term(name), count, split]
         for split, named in data.counts.items()
@@ -76,7 +77,7 @@ def _card(settings: Any, about: str, results: Results, terms: Sequence[str]) -> 
         return f"`{' '.join(text.replace('`', ' ').split())}`"
 
     def scores() -> str:
-        table = report.scores_table(results)
+        table = report.scores_table(results, Glossary(settings))
         rows = [table.header, ["---"] * len(table.header), *table.rows]
         return "\n".join([CHOSEN_BY, "", *(f"| {' | '.join(map(report.cell, row))} |" for row in rows)])
 

@@ -17,8 +17,8 @@ from PIL import Image
 
 from common.config import flatten
 from common.data import images
-from common.runs import glossary
 from common.runs.folder import Results
+from common.runs.glossary import Glossary, Headline, Term
 
 NOT_CURVES = ("step", "epoch", "seconds", "phase", "split", "examples_per_second", "input_share")
 SVG_METADATA = ("Creator", "Date", "Format", "Type")
@@ -33,13 +33,13 @@ class Table:
     header: Sequence[Any]
     rows: Sequence[Sequence[Any]]
     note: str = ""
-    headline: glossary.Headline | None = None
+    headline: Headline | None = None
 
 
 @dataclass(frozen=True)
 class Plot:
     title: str
-    panels: Sequence[tuple[str | glossary.Term, Axes]]  # a caption and a `panel()`; they wrap like words
+    panels: Sequence[tuple[str | Term, Axes]]  # a caption and a `panel()`; they wrap like words
     note: str = ""
 
     @property
@@ -65,7 +65,7 @@ def panel(size: tuple[float, float] = PANEL_SIZE, **settings: Any) -> Axes:
     return axes
 
 
-def scores_table(results: Results, note: str = "") -> Table:
+def scores_table(results: Results, glossary: Glossary, note: str = "") -> Table:
     flat = {split: dict(flatten(metrics)) for split, metrics in results.items()}
     names = dict.fromkeys(name for metrics in flat.values() for name in metrics)
     rows = [[glossary.term(name), *(metrics.get(name) for metrics in flat.values())] for name in names]
@@ -84,7 +84,7 @@ def render(title: str, sections: Sequence[Section], command: str = "") -> bytes:
     return template.render(title=title, sections=sections, command=command).encode(errors="replace")
 
 
-def curves(rows: Sequence[Mapping[str, Any]]) -> list[Plot]:
+def curves(rows: Sequence[Mapping[str, Any]], glossary: Glossary) -> list[Plot]:
     panels = []
     for name in dict.fromkeys(name for row in rows for name in row if name not in NOT_CURVES):
         axes = panel(xlabel="step")
