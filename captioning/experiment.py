@@ -53,7 +53,7 @@ def train(settings: Settings, workdir: Path | None) -> Results:
             parent.model.extractor.spec,
             parent.encoder_params,
             parent.frozen.fingerprint if parent.frozen else fingerprints["earlier run"],
-            saved.read_terms(earlier.model),
+            publishing.read_terms(earlier.model),
             parent.base,
         )
     else:

@@ -22,10 +22,11 @@ from common.config import parts
 from common.errors import UserError
 from common.nn.compute import Variables
 from common.runs.folder import Folder
+from common.runs.manifest import TERMS_FILE
 from common.system import devices
 
 ENCODER_FILE = "encoder.safetensors"  # absent if the encoder learns, since it is then part of the model
-VOCABULARY_FILE, SPEC_FILE, TERMS_FILE = "vocabulary.json", "encoder.json", "terms.json"
+VOCABULARY_FILE, SPEC_FILE = "vocabulary.json", "encoder.json"
 DECODERS: dict[str, type[Decoder]] = {"recurrent": Recurrent, "transformer": Transformer}
 
 
@@ -119,9 +120,3 @@ def read(folder: Folder[Settings]) -> Saved:
         fingerprint = base.source.fingerprint if base else folder.notes(ENCODER_FILE)["fingerprint"]
         frozen = FrozenEncoder(model.extractor, devices.replicate_locally(params), fingerprint)
     return Saved(model, tokenizer, devices.replicate_locally(stored), frozen, base)
-
-
-def read_terms(folder: Folder[Settings]) -> list[str]:
-    if (folder.path / TERMS_FILE).exists():
-        return folder.read_json(TERMS_FILE)
-    return ["The terms of the model that it started from apply."]
