@@ -56,8 +56,8 @@ class Folder(Generic[S]):
         return replace(self, path=self.path / MODEL_FOLDER, manifest=manifest)
 
     def digest(self) -> str:
-        """Of the model's settings and weights."""
-        return cache.digest(self.settings.decisive(), self.weights_digest())
+        """Of the model's settings and weights. Some settings leave a run the same, yet change its answers."""
+        return cache.digest(self.settings.without_local_paths().to_dict(), self.weights_digest())
 
     def weights_digest(self) -> str:
         with self._reading(MODEL_FILE), (self.path / MODEL_FILE).open("rb") as file:

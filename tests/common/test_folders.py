@@ -141,6 +141,14 @@ def test_the_model_folder_works_alone_and_gives_nothing_private_away(original, r
         train(original / "album", model)
 
 
+def test_a_models_digest_follows_every_setting_but_not_its_place(run):
+    first = mnist.load(run).folder.digest()
+    assert mnist.load(run / "model").folder.digest() == first
+    settings = json.loads((run / "model/config.json").read_text())
+    (run / "model/config.json").write_text(json.dumps(settings | {"name": "incidental"}))
+    assert mnist.load(run / "model").folder.digest() != first
+
+
 def test_the_model_folder_has_every_setting(run):
     stored = json.loads((run / "model/config.json").read_text())
     assert stored.keys() == default_config("ridge").to_dict().keys() and len(stored["ridge"]["lambdas"]) == 50
