@@ -34,12 +34,14 @@ exit $status
 
 def script(options: Sequence[str], jobs: Sequence[Sequence[str]], quiet: bool = False) -> str:
     """Several jobs make an array. `quiet` drops their results, which have test scores, and keeps the log."""
-    lines = ["#!/bin/bash", *(f"#SBATCH {option}" for option in options)]
+    array = [f"--array=0-{len(jobs) - 1}"] if len(jobs) > 1 else []
+    # sbatch reads no option that comes after a command.
+    lines = ["#!/bin/bash", *(f"#SBATCH {option}" for option in [*options, *array])]
     lines += ["exec >/dev/null"] if quiet else []
     if len(jobs) == 1:
         lines.append(f"command=({shlex.join(jobs[0])})")
     else:
-        lines += [f"#SBATCH --array=0-{len(jobs) - 1}", 'case "$SLURM_ARRAY_TASK_ID" in']
+        lines.append('case "$SLURM_ARRAY_TASK_ID" in')
         lines += [*(f"  {n}) command=({shlex.join(words)}) ;;" for n, words in enumerate(jobs)), "esac"]
     return "\n".join([*lines, RUN_AND_REQUEUE])
 

@@ -5,6 +5,7 @@ import os
 import shlex
 import subprocess
 import sys
+from itertools import takewhile
 
 import pytest
 
@@ -62,7 +63,8 @@ def test_a_sweep_becomes_an_array_and_a_comparison_that_waits_for_it(command, ca
     command("launch.slurm", *sweep)
     array, comparison = calls()
     assert [array[-1], comparison[-1]] == [call[-1] for call in printed]
-    assert "#SBATCH --array=0-5" in array[-1] and "--dependency=afterok:42" in comparison
+    read_by_sbatch = takewhile(lambda line: line.startswith("#"), array[-1].splitlines())
+    assert "#SBATCH --array=0-5" in read_by_sbatch and "--dependency=afterok:42" in comparison
     bash(array[-1], STATUS="143", SLURM_ARRAY_JOB_ID="42", SLURM_ARRAY_TASK_ID="3")
     srun, requeue = calls()
     assert {"--config.model.cell=gru", "--config.seed=1"} <= set(srun) and requeue[-1] == "42_3"
