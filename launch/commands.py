@@ -8,8 +8,10 @@ import subprocess
 import sys
 import time
 from collections.abc import Mapping, Sequence
+from itertools import pairwise
 from typing import Any, NamedTuple
 
+from common.config.shared import HUB_PREFIX, as_path
 from common.errors import UserError
 from common.system.commands import Parser
 from common.task import Task
@@ -45,6 +47,9 @@ def parse(parser: Parser, others: Sequence[str] = ()) -> argparse.Namespace:
             modules = " or ".join(["TASK.train", "TASK.evaluate", *others])
             raise UserError(f"After the launcher's flags, give {modules}, then its own flags.")
         find_task(task)
+    for flag, value in pairwise(part for word in arguments.command for part in word.split("=", 1)):
+        if flag == "--workdir" and not value.startswith(HUB_PREFIX):  # now, and not after hours in a queue
+            as_path(value, flag)
     return arguments
 
 

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 
+from common.config.shared import as_path
 from common.errors import UserError
 from common.system.commands import Parser, entry_point
 
@@ -41,6 +42,8 @@ def main() -> None:
     parser.add_argument("--install", action="store_true", help="first install --package on each host")
     parser.add_argument("--package", default=".", help="optotype's checkout or wheel, from --folder")
     arguments = commands.parse(parser)
+    as_path(arguments.folder, "--folder")
+    as_path(arguments.cache, "--cache")
     if not (arguments.dry_run or shutil.which("gcloud")):
         raise UserError("There is no gcloud here. Install the Google Cloud CLI, or add --dry_run.")
     for words in plan(arguments):

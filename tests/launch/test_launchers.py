@@ -87,3 +87,17 @@ def test_the_local_launcher_prints_its_processes_and_refuses_other_commands(comm
     ).stdout.splitlines()
     assert {"JAX_LOCAL_DEVICE_IDS=2,3", AWKWARD, "--process_id=1"} <= set(shlex.split(lines[1]))
     assert "give TASK.train or" in command("launch.local", "mnist.predict").stderr
+
+
+@pytest.mark.parametrize(
+    "words",
+    [
+        "slurm --dry_run mnist.train --workdir=gs://bucket/run",
+        "local --dry_run mnist.train --workdir s3://bucket/run",
+        "tpu --dry_run --name=pod --zone=z --folder=gs://bucket mnist.train",
+        "tpu --dry_run --name=pod --zone=z --folder=/shared --cache=gs://bucket mnist.train",
+    ],
+)
+def test_an_address_is_refused_before_anything_is_launched(command, words):
+    done = command(*f"launch.{words}".split())
+    assert (done.returncode, done.stdout) == (1, "") and "Mount the bucket" in done.stderr
