@@ -18,6 +18,8 @@ class Checkpoints:
     """Keeps the latest checkpoint, and removes the one before only when the new one is whole."""
 
     def __init__(self, folder: Path) -> None:
+        if any("\ud800" <= letter <= "\udfff" for letter in str(folder.absolute())):  # as odd bytes decode
+            raise UserError(f"Checkpoints need a UTF-8 path, unlike {str(folder)!a}. Give another --workdir.")
         options = ocp.CheckpointManagerOptions(
             max_to_keep=1, enable_async_checkpointing=False, cleanup_tmp_directories=True
         )

@@ -193,6 +193,11 @@ def test_models_of_one_name_keep_their_own_evaluations_whatever_the_name(origina
     assert not [*tmp_path.glob("elsewhere*")]
 
 
+def test_a_workdir_that_checkpoints_cannot_use_is_refused_before_training(original, tmp_path):
+    with pytest.raises(UserError, match="need a UTF-8 path"):
+        train(original / "album", tmp_path / os.fsdecode(b"caf\xe9"), "mlp", epochs=1, mlp={"hidden": (4,)})
+
+
 def test_data_that_was_split_anew_is_scored_without_the_pictures_trained_on(tmp_path):
     album = write_pictures(tmp_path / "album", range(60))
     trained = train(album, tmp_path / "run")
