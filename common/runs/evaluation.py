@@ -18,6 +18,7 @@ from common.runs.run import DEFAULT_PARENT
 from common.system.progress import log
 
 EVALUATIONS_FOLDER = "evaluations"
+FEWEST_RECOGNISED = 0.9  # people delete a few pictures
 
 
 class Takeable(Protocol):
@@ -74,8 +75,7 @@ def evaluate(folder: Folder[Any], examiner: Examiner[Any], split: str | None, so
         raise UserError(f"The data has no {' or '.join(wanted)} split. It has: {', '.join(splits)}.")
     examples = splits[name]
     if is_resplit and not is_same:
-        if not source:
-            _check_only_the_splits_changed(folder, [examiner.hashes(each) for each in splits.values()], name)
+        _check_recognisable(folder, [examiner.hashes(each) for each in splits.values()], name, bool(source))
         if name != "train":
             examples = examples.take(
                 _new_rows(examiner.hashes(examples), seen.read(folder)["pictures"], name)
@@ -98,12 +98,17 @@ def evaluate(folder: Folder[Any], examiner: Examiner[Any], split: str | None, so
     return results
 
 
-def _check_only_the_splits_changed(run: Folder[Any], hashes: Sequence[seen.Hashes], split: str) -> None:
+def _check_recognisable(run: Folder[Any], hashes: Sequence[seen.Hashes], split: str, is_asked: bool) -> None:
     """Runs of format 1 were split by another rule. An edited picture could not be told from a new one."""
-    if (
-        run.manifest["format_version"] > 1
-        or not np.isin(seen.read(run)["pictures"], np.concatenate(hashes)).all()
-    ):
+    is_old = run.manifest["format_version"] == 1
+    found = np.isin(seen.read(run)["pictures"], np.concatenate(hashes)).mean()
+    # They also ignored colour profiles. A fine-tuned run has the hashes of other data besides.
+    if is_old and found < FEWEST_RECOGNISED and not getattr(run.settings, "init_from", ""):
+        raise UserError(
+            f"Only {found:.0%} of the pictures that this run was trained on can be recognised, so they "
+            f"cannot be kept out of {split}. Train it again, or give a --source that it has not seen."
+        )
+    if not (is_asked or (is_old and found == 1)):
         source = run.settings.data.source
         raise UserError(
             f"The data in {source} has changed since this run was trained. "

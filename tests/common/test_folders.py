@@ -211,6 +211,22 @@ def test_data_that_was_split_anew_is_scored_without_the_pictures_trained_on(tmp_
     assert 0 < scores["images"] <= trained["test"]["images"] and scores["images_trained_on"] == 0
 
 
+def test_a_first_format_run_is_not_scored_once_its_pictures_are_read_differently(tmp_path):
+    album, run = write_pictures(tmp_path / "album", range(60)), tmp_path / "run"
+    train(album, run)
+    shutil.copytree(
+        run / "model", run, ignore=lambda *_: ["manifest.json", "config.json"], dirs_exist_ok=True
+    )
+    manifest = json.loads((run / "manifest.json").read_text())
+    (run / "manifest.json").write_text(json.dumps(manifest | {"format_version": 1}))
+    (album / "0/0.png").unlink()
+    assert task.evaluate(run, "test", album)["test"]["images_trained_on"] == 0
+    for path in album.glob("*/*"):  # as a colour profile does, which that format ignored
+        Image.open(path).point(lambda level: level + 1).save(path)
+    with pytest.raises(UserError, match="Only 0% of the pictures"):
+        task.evaluate(run, "test", album)
+
+
 def test_a_small_set_takes_the_same_steps_on_any_number_of_devices(original, command, tmp_path):
     train(original / "album", tmp_path / "one", "mlp", epochs=2, mlp={"hidden": (4,)})
     flags = [f"--config={tmp_path / 'one/config.json'}", f"--workdir={tmp_path / 'many'}"]
