@@ -19,6 +19,8 @@ from tests.own_data.reading import HEADER, coco, contents, prepare
     ("name", "text"),
     [
         ("test_predictions.csv", "file,caption,error\nphotos/019.jpg,made up,"),
+        ("val_predictions.csv", '"file";"caption";"error"\n"photos/019.jpg";"made up";""'),
+        ("val_predictions.csv", ",file,caption,error\n0,photos/019.jpg,made up,"),
         ("val.jsonl", '{"file": "photos/019.jpg", "caption": "made up", "confidence": 0.5}'),
         ("val_results.json", '[\n{"image_id": "019", "caption": "made up"}]'),
     ],
@@ -30,6 +32,13 @@ def test_saved_predictions_never_become_references(album, write_table, tmp_path,
     before = prepare(tmp_path)
     (tmp_path / name).write_text(text, encoding)
     assert prepare(tmp_path).fingerprint == before.fingerprint
+
+
+@pytest.mark.parametrize("keys", [("image_id", "image", "caption"), ("image_id", "caption", "file_name")])
+def test_a_list_that_names_its_files_is_no_models_output(album, tmp_path, keys):
+    values = {"image_id": 1, "image": album[0][0], "file_name": album[0][0], "caption": "a shape"}
+    (tmp_path / "labels.json").write_text(json.dumps([{key: values[key] for key in keys}]))
+    assert prepare(tmp_path, default_split="test")["test"].column("captions") == [["a shape"]]
 
 
 @pytest.mark.parametrize(

@@ -114,9 +114,9 @@ def is_predictions(content: bytes) -> bool:
     """Whether it starts as the output of `predict` does, in any of its formats."""
     start, _ = webencodings.decode(content[: 1 << 16], "utf-8")  # PowerShell's > writes UTF-16
     forms = (
-        r"file,.*,error\b",
+        r'[",;\t]*file[",;\t].*[",;\t]error\b',  # also as a spreadsheet or a data frame saves it again
         r'\{"file": .*"(confidence|error)": ',
-        r'\[\s*\{\s*"image_id": .*,\s*"caption": ',
+        r'\[\s*\{\s*"image_id": [^,]*,\s*"caption": (?![^}]*"(image|file)\w*":)',
     )
     return any(re.match(form, start) for form in forms)
 
