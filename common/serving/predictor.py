@@ -109,7 +109,7 @@ def find_pictures(paths: Sequence[Path], suffixes: frozenset[str] = SUFFIXES) ->
     """Files are taken as given; folders are searched, at any depth, for names that pictures have."""
     pictures: list[Path] = []
     for path in paths:
-        if not path.is_dir():
+        if not _is_folder(path):
             pictures.append(path)
             continue
         files = list(walk(path))

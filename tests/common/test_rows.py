@@ -43,6 +43,12 @@ def test_bad_files_get_errors_and_names_stay_text(tmp_path, monkeypatch, capsys)
     ]
 
 
+def test_a_path_that_cannot_be_looked_at_fails_in_its_own_row(tmp_path):
+    Image.new("L", (5, 3)).save(tmp_path / "a.png")
+    bad, good = Widths().stream(find_pictures([tmp_path / ("long" * 99), tmp_path / "a.png"]))
+    assert isinstance(bad, UserError) and good == {"width": 5}
+
+
 class Stoppable(Widths):
     """Fails at a picture of the width `fatal`, as a kill would stop it."""
 
