@@ -47,6 +47,7 @@ DECODER_ERRORS = (
 # Decoders tell a broken file from one that they do not support only by their words.
 DAMAGE = re.compile(
     r"(?i)truncat|broken|corrupt|data stream|end of file|enough|out of range|buffer|decoder obj"
+    r"|missing dimensions|no more images|only got"
 )
 
 Source = str | os.PathLike[str] | bytes | Image.Image | np.ndarray

@@ -99,14 +99,17 @@ def test_too_many_pixels_are_refused_from_the_header(side):
             images.encode(CLEAN, "JPEG").replace(b"\xff\xc0\0\x11\x08", b"\xff\xc1\0\x11\x0c"),
             "unsupported.*12",
         ),
+        (images.encode(CLEAN, "GIF")[:20], "damaged"),
+        (images.encode(CLEAN, "TIFF", compression="tiff_lzw")[:100], "damaged"),
         (images.encode(CLEAN, "TGA"), "unsupported"),
         ("absent.jpg", "absent.jpg cannot be read: No such file"),
         (np.zeros((8, 8, 3)), "uint8"),
         (np.zeros((3, 8, 8), np.uint8), "shape"),
         (7, "not int"),
     ],
-    ids=range(8),
+    ids=range(10),
 )
+@pytest.mark.filterwarnings("ignore:Corrupt EXIF")
 def test_bad_input_is_explained(source, message):
     with pytest.raises(UserError, match=message):
         images.load(source)
