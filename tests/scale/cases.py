@@ -27,13 +27,13 @@ CASES = {
         "data.demo_size": 105,
         "data.synthetic_pool": 20,
         "model.channels": "4,8,8,8,16",
-        # Few activations: the more there are, the likelier that rounding switches a ReLU and the runs drift.
-        "model.size": "8,48",
         "epochs": 0.5,
         "validations": 1,
+        "log.every_steps": 1,
     },
     "mnist": {"cnn.stages": "[[4],[8]]", "data.train_size": 156, "epochs": 1},
 }
+TWO_BY_TWO = ["launch.local", "--processes=2", "--devices=2"]
 FILES = {"captioning": "demo.py", "svhn": "svhn_crop.py", "mnist": "mnist_cnn.py"}
 
 

@@ -8,12 +8,15 @@ import numpy as np
 import pytest
 
 import mnist
+import svhn.task
 from common.config import flatten
 from mnist.data import demo
-from tests.scale.cases import CASES, train_here, words
+from tests.scale import gradients
+from tests.scale.cases import CASES, TWO_BY_TWO, train_here, words
 
-TWO_BY_TWO = ["launch.local", "--processes=2", "--devices=2"]
 NOT_COMPARED = ("phase", "split", "seconds", "examples_per_second", "input_share")
+
+pytestmark = pytest.mark.usefixtures("unoptimised")
 
 
 @pytest.fixture(scope="module")
@@ -45,9 +48,30 @@ def assert_close(found, expected):
 
 
 @pytest.mark.parametrize("layout", ["4", "2x2"])
-@pytest.mark.parametrize("task", CASES)
+@pytest.mark.parametrize("task", ["captioning", "mnist"])
 def test_losses_scores_and_weights_are_those_of_one_device(trained, read, task, layout):
     assert_close(read(trained(task, layout)), read(trained(task, "1")))
+
+
+def test_full_size_gradients_at_equal_weights_are_those_of_one_device(command, tmp_path):
+    done = command("tests.scale.gradients", tmp_path, JAX_NUM_CPU_DEVICES="4")
+    assert done.returncode == 0, done.stderr
+    errors = {}
+    for task in gradients.FULL_SIZE:
+        found, expected = np.load(tmp_path / f"{task}.npz"), gradients.of(task, tmp_path / "one" / task)
+        # A bias before a batch norm or a softmax has no gradient but rounding.
+        least = 1e-3 * max(map(np.linalg.norm, expected.values()))
+        for name, array in expected.items():
+            errors[task, name] = np.linalg.norm(found[name] - array) / max(np.linalg.norm(array), least)
+    assert all(error < 5e-3 for error in errors.values()), max(errors.items(), key=lambda item: item[1])
+
+
+def test_two_hosts_see_and_score_full_size_crops_as_one_device_does(trained, read):
+    """Only at equal weights: test_learning.py says why."""
+    (rows, results, _), expected = read(trained("svhn", "2x2")), read(trained("svhn", "1"))
+    assert rows[0]["loss"] == pytest.approx(expected[0][0]["loss"], rel=1e-4)
+    alone = svhn.task.evaluate(trained("svhn", "2x2"))["test"]
+    assert dict(flatten(alone)) == pytest.approx(dict(flatten(results["test"])), rel=1e-3, abs=1e-4)
 
 
 def test_two_processes_prepare_encode_and_evaluate_together(trained, read, command, tmp_path, empty_cache):

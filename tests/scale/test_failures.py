@@ -20,6 +20,8 @@ from tests.scale.cases import train_here, words
 ENDLESS = {"epochs": 10_000, "log.every_steps": 10**6, "data.train_size": 0, "log.checkpoint_steps": 100}
 NEVER_SAVED = ENDLESS | {"log.checkpoint_steps": 0, "log.checkpoint_seconds": 10**6}
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 
 def saved_steps(folder):
     return [int(path.name) for path in folder.glob("checkpoints/*") if path.name.isdecimal()]

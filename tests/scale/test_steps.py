@@ -12,6 +12,8 @@ from jax._src.array import ArrayImpl
 from common.training import loop
 from tests.scale.cases import CASES, train_here
 
+pytestmark = pytest.mark.usefixtures("unoptimised")
+
 EVERY = 5
 LONGER = {
     "captioning": {"epochs": 3, "data.buckets": 4, "data.max_words": 20, "self_critical.epochs": 1},
