@@ -81,7 +81,7 @@ def _checked(values: dict[str, Any]) -> Sweep:
         variants[name] = _settings(f"variants.{name}", changes)
         if both := variants[name].keys() & grid:
             raise UserError(f"both the grid and the variant {name} set {min(both)}. Remove one.")
-    return Sweep(**values | {"variants": variants, "grid": grid})
+    return Sweep(values["task"], values["config"], values["seeds"], variants, grid)
 
 
 def _settings(key: str, table: Any) -> dict[str, Any]:

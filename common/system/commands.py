@@ -44,9 +44,9 @@ def entry_point(main: Callable[..., None]) -> Callable[..., None]:
 
     @functools.wraps(main)
     def wrapped(*arguments: Any, **options: Any) -> None:
-        if sys.stderr is sys.__stderr__:
+        if sys.__stderr__ and sys.stderr is sys.__stderr__:
             sys.stderr = io.TextIOWrapper(
-                _Log(2, "w", closefd=False), sys.stderr.encoding, "backslashreplace", write_through=True
+                _Log(2, "w", closefd=False), sys.__stderr__.encoding, "backslashreplace", write_through=True
             )
         logging.basicConfig(format="%(message)s", level=logging.WARNING)
         logging.getLogger("optotype").setLevel(logging.INFO)
