@@ -32,10 +32,14 @@ def groups(pictures):
     return copies.groups(np.stack(list(map(copies.thumbnail, loaded))))
 
 
-@pytest.mark.parametrize("origin", ["generated", "flickr8k"])
+@pytest.mark.parametrize("origin", ["generated", "grey under a sky", "flickr8k"])
 def test_edited_copies_are_recognised_and_different_photos_are_not(request, origin):
     if origin == "generated":
         photos = list(map(landscape, range(60)))
+    elif origin == "grey under a sky":  # smooth, but no sheet of paper
+        photos = [landscape(seed).convert("L") for seed in range(60)]
+        for photo in photos:
+            photo.paste(Image.linear_gradient("L").resize((100, 60)))
     else:
         paths = sorted((request.getfixturevalue("real_data") / "flickr8k").rglob("*.jpg"))
         photos = [images.load(path).image for path in paths[:200]]

@@ -78,7 +78,8 @@ def _are_copies(first: Thumbnails, second: Thumbnails) -> Bool[np.ndarray, " cou
 
 
 def _is_drawing(thumbnails: Thumbnails) -> Bool[np.ndarray, " count"]:
-    """Grey, and flat in at least half of its area."""
+    """Grey, and of one level in at least half of its area."""
     pixels = thumbnails.astype(np.int16)
     is_grey = abs(pixels - pixels[..., 1:2]).max((1, 2, 3)) <= 8
-    return is_grey & ((abs(np.diff(pixels[..., 1])) <= 3).mean((1, 2)) >= 0.5)
+    levels = pixels[..., 1].reshape(-1, SIDE**2)
+    return is_grey & ((abs(levels - np.median(levels, 1)[:, None]) <= 6).mean(1) >= 0.5)
