@@ -3,6 +3,7 @@
 import math
 from pathlib import Path
 
+from common.config.shared import as_path
 from common.system import runtime
 from common.system.commands import Parser, entry_point, print_json
 
@@ -20,12 +21,11 @@ def main() -> None:
     parser.add_argument(
         "--split", choices=("validation", "test"), default="validation", help="test: once all is chosen"
     )
-    parser.add_argument("--output", type=Path, default=Path("runs/mnist_comparison.html"), help="the page")
+    parser.add_argument("--output", default="runs/mnist_comparison.html", help="the page")
     arguments = parser.parse_args()
+    output = as_path(arguments.output, "--output")
     runtime.start()
-    print_json(
-        compare(arguments.configs, arguments.source, arguments.sizes, arguments.output, arguments.split)
-    )
+    print_json(compare(arguments.configs, arguments.source, arguments.sizes, output, arguments.split))
 
 
 def compare(files: list[str], source: str, sizes: list[int], output: Path, split: str = "validation") -> dict:

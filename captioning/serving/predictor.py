@@ -20,6 +20,7 @@ from captioning.models import saved
 from captioning.models.captions import Caption, read
 from captioning.models.decoding import Captions
 from captioning.serving import heat_maps
+from common.config.shared import as_path
 from common.data import images
 from common.errors import UserError
 from common.runs.folder import Folder
@@ -53,6 +54,8 @@ class Captioner(Predictor[Prepared]):
                 f"The decoder of {folder.path} weighs no regions, and so has no heat maps. "
                 "Train configs/spatial_attn.py or configs/transformer.py."
             )
+        if attention:
+            as_path(attention, "--attention")  # refuses an address; the rows keep the path as it was given
         self._heat_map_folder = Path(attention).expanduser() if attention else None
         self.columns = ("caption", "attention") if attention else ("caption",)
         self.batch_size, self.batches_ahead = encoder_batch_size(), batches_ahead()
