@@ -267,7 +267,7 @@ def test_encoding_at_every_step_trains_as_the_cache_does(train, fine_tuning, tun
         ({"encoder__grid": 0}, "at least 2"),
         ({"model__decoder": "transformer", "model__heads": 5}, "a divisor of"),
         ({"model__cell": "rnn"}, "one of lstm, gru"),
-        ({"data__source": "flicker8k"}, "neither a known name nor an existing path"),
+        ({"data__source": "flicker8k"}, "flicker8k is neither a known name"),
     ],
 )
 def test_mistakes_are_found_before_a_run_starts(train, tmp_path, overrides, message):
@@ -315,5 +315,7 @@ def test_the_worst_captions_are_not_perfect_ones():
     texts = [references[0].upper() + "." for references in split.column("captions")]
     texts[7] = "a wrong one"
     captions = [Caption([], text, 0.5, False) for text in texts]
-    worst = figures.sections(split, Assessment({"cider": 1.0}, captions, np.arange(len(texts))), None)[1]
+    worst = figures.sections(
+        split, Assessment({"cider": 1.0}, captions, np.arange(len(texts), dtype=float)), None
+    )[1]
     assert [lines[0] for _, lines in worst.items] == ["Model: a wrong one"]
