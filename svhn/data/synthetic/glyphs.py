@@ -2,22 +2,12 @@
 
 import functools
 from collections.abc import Callable
-from pathlib import Path
 
-import matplotlib
 import numpy as np
-from PIL import Image, ImageDraw, ImageFont
+from PIL import Image, ImageDraw
 from scipy.interpolate import CubicSpline
 
-HEIGHT = 48  # of a digit, in pixels; each mask is this tall with a quarter more above and below
-_TOP, _ROWS = HEIGHT // 4, HEIGHT * 3 // 2
-
-FONTS = (
-    *(f"DejaVuSans{style}" for style in ("", "-Bold", "-Oblique", "Mono", "Mono-Bold")),
-    *(f"DejaVuSerif{style}" for style in ("", "-Bold", "-Italic", "-BoldItalic")),
-    *(f"STIXGeneral{style}" for style in ("", "Bol", "BolIta", "Italic")),
-    *("cmb10", "cmr10", "cmss10", "cmti10", "cmtt10"),
-)
+from common.data.fonts import FONTS, HEIGHT, ROWS, TOP, font_glyph, trim_sides
 
 # Shapes that signs have and those fonts lack, such as a bare 1, an open 4 or a flat-topped 3. A digit
 # has variants; a variant is smooth strokes apart by "|"; a stroke is points xy on a grid from 0 to 8.
@@ -35,28 +25,18 @@ _STROKES = {
 }
 
 
-@functools.cache
-def font_glyph(font: str, character: str) -> Image.Image:
-    path = Path(matplotlib.get_data_path()) / "fonts" / "ttf" / f"{font}.ttf"
-    # The basic layout engine is in every build of Pillow.
-    face = ImageFont.truetype(path, HEIGHT * 1.4, layout_engine=ImageFont.Layout.BASIC)
-    mask = Image.new("L", (2 * HEIGHT, _ROWS))
-    ImageDraw.Draw(mask).text((HEIGHT, _TOP + HEIGHT), character, 255, face, anchor="ms")
-    return _trim_sides(mask)
-
-
 def stroke_glyph(rng: np.random.Generator, digit: str, width: float, pen: int) -> Image.Image:
-    mask = Image.new("L", (2 * HEIGHT, _ROWS))
+    mask = Image.new("L", (2 * HEIGHT, ROWS))
     draw = ImageDraw.Draw(mask)
     # One shift for each grid point, so that strokes which meet still do.
     wobble = rng.normal(0, 0.15, (9, 9, 2))
     scale = np.array([width, HEIGHT - pen]) / 8
     for stroke in rng.choice(_STROKES[digit]).split("|"):
         grid = np.array([[int(x), int(y)] for x, y in stroke.split()])
-        points = (grid + wobble[grid[:, 0], grid[:, 1]]) * scale + _TOP + pen / 2
+        points = (grid + wobble[grid[:, 0], grid[:, 1]]) * scale + TOP + pen / 2
         curve = CubicSpline(np.linspace(0, 1, len(points)), points)(np.linspace(0, 1, 4 * len(points)))
         draw.line(curve.ravel().tolist(), 255, pen, joint="curve")
-    return _trim_sides(mask)
+    return trim_sides(mask)
 
 
 def random_typeface(rng: np.random.Generator) -> Callable[[str], Image.Image]:
@@ -76,8 +56,3 @@ def random_word(rng: np.random.Generator) -> Image.Image:
     font = rng.choice(FONTS)
     masks = [font_glyph(font, letter) for letter in (word.upper() if rng.random() < 0.5 else word)]
     return Image.fromarray(np.hstack([np.pad(np.asarray(mask), ((0, 0), (3, 3))) for mask in masks]))
-
-
-def _trim_sides(mask: Image.Image) -> Image.Image:
-    left, _, right, _ = mask.getbbox() or (0, 0, 1, 1)
-    return mask.crop((left, 0, right, mask.height))
