@@ -4,9 +4,6 @@ from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import Any
 
-import jax
-import numpy as np
-
 from captioning.config import Settings
 from captioning.models.decoders.base import Decoder
 from captioning.models.decoders.recurrent import Recurrent
@@ -106,9 +103,7 @@ def write(
 
 def read(folder: Folder[Settings]) -> Saved:
     settings = folder.settings
-    stored = jax.tree.map(
-        lambda a: a.astype(np.float32) if a.dtype == np.float16 else a, folder.load_arrays()
-    )
+    stored = folder.load_arrays()
     is_described = (folder.path / SPEC_FILE).exists()  # a model of the first format only names its encoder
     spec = EncoderSpec(**folder.read_json(SPEC_FILE)) if is_described else declared(settings.encoder.name)
     base = SmolVLM.named_by(folder) if settings.is_adapter else None

@@ -82,7 +82,10 @@ class Folder(Generic[S]):
 
     def load_arrays(self, name: str = MODEL_FILE) -> Variables:
         with self._reading(name):
-            return traverse_util.unflatten_dict(safetensors.numpy.load_file(self.path / name), sep="/")
+            arrays = safetensors.numpy.load_file(self.path / name)
+        if name == MODEL_FILE:  # the ready models are stored in half precision
+            arrays = {key: a.astype(np.float32) if a.dtype == np.float16 else a for key, a in arrays.items()}
+        return traverse_util.unflatten_dict(arrays, sep="/")
 
     def notes(self, name: str = MODEL_FILE) -> dict[str, Any]:
         with self._reading(name), safetensors.safe_open(self.path / name, "numpy") as file:
