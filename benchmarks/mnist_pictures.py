@@ -1,154 +1,59 @@
-"""How well `predict` reads people's pictures: python -m benchmarks.mnist_pictures WORKDIR.
+"""How well `predict` reads real pictures: python -m benchmarks.mnist_pictures FOLDER ... [--fonts TTF ...].
 
-The pictures are synthesised from the run's validation digits, so each has a known label, and the untouched
-digits give the accuracy to aim for. Use a network's run: the solved models are refitted on those digits.
+A picture in a folder named 0 to 9 shows that digit, and any other shows none. Each font adds its letters.
 """
 
-from collections.abc import Callable
-from functools import partial
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 import numpy as np
-from PIL import Image, ImageDraw
-from scipy import ndimage
+from PIL import Image, ImageDraw, ImageFont
 
 from common.data import images
 from common.system import runtime
 from common.system.commands import Parser, entry_point, print_json
 
-Random = np.random.Generator
-# The two patterns of morphological thinning: 1 must be ink, and -1 must be paper.
-EDGES = np.array([[[-1, -1, -1], [0, 1, 0], [1, 1, 1]], [[0, -1, -1], [1, 1, -1], [0, 1, 0]]])
+LETTERS = "ACEFHKMNPRTUVWXYacdefhkmnprtuvwxy"  # those that look like no digit
+SURE = 0.9
 
 
-def enlarge(digit: np.ndarray, side: int) -> np.ndarray:
-    return np.asarray(Image.fromarray(digit).resize((side, side), Image.Resampling.BICUBIC)) / 255
+def letter(font: str, character: str, random: np.random.Generator) -> Image.Image:
+    paper, ink = (235, 30) if random.random() < 0.7 else (20, 240)
+    picture, face = Image.new("L", (112, 112), paper), ImageFont.truetype(font, random.uniform(40, 95))
+    ImageDraw.Draw(picture).text(tuple(random.uniform(46, 66, 2)), character, ink, face, anchor="mm")
+    return picture
 
 
-def redraw(digit: np.ndarray, side: int, pen: float) -> np.ndarray:
-    """The digit's centre line, drawn `pen` pixels wide."""
-    line = ndimage.gaussian_filter(enlarge(digit, 112), 1.5) > 0.35
-    for _ in range(12):
-        for pattern in (np.rot90(edge, turns) for turns in range(4) for edge in EDGES):
-            line &= ~ndimage.binary_hit_or_miss(line, pattern == 1, pattern == -1)
-    for _ in range(5):  # thinning leaves short spurs
-        line &= ndimage.convolve(line.astype(int), np.ones((3, 3), int)) > 2
-    canvas = Image.new("L", (side, side))
-    for start in np.argwhere(line):
-        for step in np.argwhere(line[start[0] : start[0] + 2, max(start[1] - 1, 0) : start[1] + 2]) - (0, 1):
-            ends = np.array([start, start + step])[:, ::-1] * side / 112
-            ImageDraw.Draw(canvas).line(ends.ravel().tolist(), 255)
-    return np.clip(pen / 2 + 0.5 - ndimage.distance_transform_edt(np.asarray(canvas) == 0), 0, 1)
-
-
-def place(ink: np.ndarray, shape: tuple[int, int], random: Random, margin: int = 0) -> np.ndarray:
-    top, left = random.integers(margin, np.subtract(shape, ink.shape) - margin + 1)
-    sheet = np.zeros(shape, np.float32)
-    sheet[top : top + len(ink), left : left + len(ink)] = ink
-    return sheet
-
-
-def to_bytes(pixels: np.ndarray, image_format: str = "PNG", **options: int) -> bytes:
-    return images.encode(np.uint8(np.round(255 * pixels.clip(0, 1))), image_format, **options)
-
-
-def scan(digit: np.ndarray, random: Random) -> bytes:
-    return to_bytes(1 - place(enlarge(digit, random.integers(28, 200)), (240, 320), random))
-
-
-def cropped(digit: np.ndarray, random: Random) -> bytes:
-    ink = enlarge(digit, random.integers(40, 200))
-    return to_bytes(1 - ink[ndimage.find_objects((ink > 0.3).astype(int))[0]])
-
-
-def fine_pen(digit: np.ndarray, random: Random) -> bytes:
-    ink = place(redraw(digit, random.integers(400, 900), pen=3), (1200, 1600), random)
-    return to_bytes(1 - ink, compress_level=1)
-
-
-def transparent(digit: np.ndarray, random: Random) -> bytes:
-    alpha = place(redraw(digit, 200, pen=random.uniform(4, 16)), (280, 280), random)
-    return to_bytes(np.dstack([np.full((280, 280, 3), random.integers(2)), alpha]))  # black or white ink
-
-
-def form(digit: np.ndarray, random: Random) -> bytes:
-    """On a black line across the picture, or in a black box, neither of which the digit touches."""
-    sheet, margin = np.pad(enlarge(digit, 140), 30), random.integers(0, 25)
-    if random.integers(2):
-        sheet[-margin - 3 : -margin - 1] = 1
-    else:
-        box = sheet[margin : 200 - margin, margin : 200 - margin]
-        box[:2] = box[-2:] = box[:, :2] = box[:, -2:] = 1
-    return to_bytes(1 - sheet)
-
-
-def photo(digit: np.ndarray, random: Random, scene: str = "") -> bytes:
-    """Pen on paper with specks, under uneven light with a shadow's edge, blurred, noisy and compressed."""
-    shape = (600, 800)
-    rows, columns = np.indices(shape, np.float32) / 800 - np.float32([0.375, 0.5])[:, None, None]
-
-    def slope() -> np.ndarray:
-        angle = random.uniform(0, 2 * np.pi)
-        return np.float32(np.cos(angle)) * rows + np.float32(np.sin(angle)) * columns
-
-    ink = np.zeros(shape, np.float32)
-    if digit.any():
-        ink = place(redraw(digit, random.integers(150, 420), random.uniform(3, 9)), shape, random, margin=70)
-    for row, column in random.integers(0, shape, (4, 2)):
-        ink[row : row + 2, column : column + 2] = 0.7
-    pen = np.float32(random.choice([(0.1, 0.1, 0.1), (0.15, 0.2, 0.6), (0.7, 0.15, 0.15), (0.5, 0.5, 0.5)]))
-    paper, turned = np.ones(shape, np.float32), rows + np.float32(random.uniform(-0.06, 0.06)) * columns
-    if scene == "ruled":
-        paper[turned % 0.11 < 0.003] = 0.75
-    if scene == "table":
-        paper[(np.abs(turned) > 0.32) | (np.abs(columns) > 0.43)] = 0.25
-    if scene == "blackboard":
-        paper, pen = paper * 0.2, np.float32([4.5] * 3)
-    light = (0.7 + 0.4 * slope()) * (1 - 0.35 * np.clip(40 * (slope() - random.uniform(0, 0.3)), 0, 1))
-    colour = (light * paper)[..., None] * (1 - ink[..., None] * (1 - pen))
-    noise = 0.02 * random.standard_normal((*shape, 1), np.float32)
-    return to_bytes(ndimage.gaussian_filter(colour, (0.8, 0.8, 0)) + noise, "JPEG", quality=80)
-
-
-KINDS: dict[str, Callable[[np.ndarray, Random], bytes]] = {
-    "untouched": lambda digit, _: images.encode(digit),
-    "scan": scan,
-    "cropped": cropped,
-    "fine_pen": fine_pen,
-    "transparent": transparent,
-    "form": form,
-    "photo": photo,
-    **{f"photo_{scene}": partial(photo, scene=scene) for scene in ("table", "ruled", "blackboard")},
-    "photo_blank": lambda digit, random: photo(0 * digit, random),
-}
+def summary(rows: Sequence[dict[str, Any]], truth: Sequence[int | None]) -> dict[str, Any]:
+    right = np.array([row["digit"] == label for row, label in zip(rows, truth, strict=True)])
+    confidence = np.array([row["confidence"] for row in rows])
+    return {
+        "pictures": len(rows),
+        "right": int(right.sum()),
+        "null": sum(row["digit"] is None for row in rows),
+        "sure_and_wrong": int(np.sum(~right & (confidence >= SURE))),
+        "mean_confidence": round(confidence.mean(), 4),
+    }
 
 
 @entry_point
 def main() -> None:
     parser = Parser(__doc__)
-    parser.add_argument("workdir")
-    parser.add_argument("--count", type=int, default=200)
-    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("folders", nargs="*", type=Path)
+    parser.add_argument("--fonts", nargs="+", default=[])
+    parser.add_argument("--workdir", help="a run or a model (default: the ready one)")
     arguments = parser.parse_args()
     runtime.start()
     import mnist
-    from common.runs.folder import Folder
-    from mnist.config import Settings
-    from mnist.data import sources
 
-    source = Folder.open(arguments.workdir, Settings).settings.data.source
-    digits, random = (
-        sources.decode(sources.prepare(source)["validation"]),
-        np.random.default_rng(arguments.seed),
-    )
-    pictures, labels = digits.take(random.permutation(len(digits.labels))[: arguments.count])
-    reader, found = mnist.load(arguments.workdir), {}
-    for kind, make in KINDS.items():
-        rows = reader.predict(make(picture, random) for picture in pictures)
-        truth = [None] * len(labels) if kind == "photo_blank" else labels
-        found[kind] = {
-            "accuracy": np.mean([row["digit"] == label for row, label in zip(rows, truth, strict=True)]),
-            "mean_confidence": round(np.mean([row["confidence"] for row in rows]), 4),
-        }
+    reader, found, random = mnist.load(arguments.workdir), {}, np.random.default_rng(0)
+    for folder in arguments.folders:
+        paths = sorted(path for path in folder.rglob("*") if path.suffix.lower() in images.SUFFIXES)
+        truth = [int(path.parent.name) if path.parent.name.isdecimal() else None for path in paths]
+        found[folder.name] = summary(reader.predict(paths), truth)
+    if letters := [letter(font, character, random) for font in arguments.fonts for character in LETTERS]:
+        found["letters"] = summary(reader.predict(letters), [None] * len(letters))
     print_json(found)
 
 

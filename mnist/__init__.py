@@ -11,7 +11,7 @@ if TYPE_CHECKING:
 
 
 def load(model: str | os.PathLike[str] | None = None) -> "DigitReader":
-    """The classifier in a run or model folder."""
+    """The classifier in a run or model folder, or the ready model."""
     from mnist.task import TASK
 
     return cast("DigitReader", TASK.load(model))

@@ -1,6 +1,7 @@
 """The settings of the MNIST task. Each method has a section of its own, named after it."""
 
 from collections.abc import Mapping
+from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, Self
 
 from common.config import shared
@@ -20,6 +21,7 @@ from common.config.shared import Optimizer
 if TYPE_CHECKING:
     from ml_collections import ConfigDict
 
+READY = Path(__file__).parent / "ready"
 NOT_EMPTY = Must("a list that is not empty", bool)
 Sizes = Annotated[tuple[Count, ...], NOT_EMPTY]
 Lambdas = Annotated[tuple[NonNegative, ...], NOT_EMPTY]
@@ -71,6 +73,11 @@ class Cnn(Section):
     stages: Annotated[tuple[Sizes, ...], NOT_EMPTY] = ((32, 32), (64, 64), (96,))
 
 
+class Photo(Section):
+    width: Annotated[int, at_least(2)] = 32  # the channels of the first layers
+    drawn: Annotated[int, at_least(10)] = 30_000  # digits by a simulated pen, in forms that MNIST lacks
+
+
 class Settings(shared.Settings):
     task: str = "mnist"
     name: Annotated[str, Incidental()] = "mnist"
@@ -106,7 +113,6 @@ class NetworkSettings(Settings, shared.LoopSettings):
     """Of the methods that use the training loop. The others are solved exactly."""
 
     label_smoothing: Share = 0.1
-    distortion: NonNegative = 0.0  # the strength of random warps
 
 
 class MlpSettings(NetworkSettings):
@@ -114,6 +120,7 @@ class MlpSettings(NetworkSettings):
     batch_size: Count = 256
     epochs: Positive = 12.0
     optimizer: Optimizer = Optimizer(learning_rate=3e-3, schedule="linear", weight_decay=0.05)
+    distortion: NonNegative = 0.0  # the strength of random warps
     mlp: Mlp = Mlp()
 
 
@@ -125,8 +132,21 @@ class CnnSettings(NetworkSettings):
     cnn: Cnn = Cnn()
 
 
+class PhotoSettings(NetworkSettings):
+    method: str = "photo"
+    init_from: Annotated[str, Location(("ready",))] = ""  # a run or a model to fine-tune
+    batch_size: Count = 40  # whole pictures, each with four close-ups of other scenes
+    epochs: Positive = 6.0
+    optimizer: Optimizer = Optimizer(
+        name="muon", learning_rate=5e-3, schedule="linear", warmup=0.03, weight_decay=0.08
+    )
+    label_smoothing: Share = 0.01
+    photo: Photo = Photo()
+
+
 METHODS: Mapping[str, type[Settings]] = {
-    kind.method: kind for kind in (RidgeSettings, SvmSettings, KernelSettings, MlpSettings, CnnSettings)
+    kind.method: kind
+    for kind in (RidgeSettings, SvmSettings, KernelSettings, MlpSettings, CnnSettings, PhotoSettings)
 }
 
 

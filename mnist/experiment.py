@@ -1,25 +1,31 @@
 """Where settings become data, a model, a run and its scores."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from common.data import images
 from common.data.dataset import Dataset
 from common.errors import UserError
 from common.nn.compute import Variables
 from common.runs import evaluation, publishing, report, run, seen
 from common.runs.folder import Folder, Results, as_json
+from common.runs.manifest import TERMS_FILE
+from common.system.progress import log, some_of
 from common.training import loop
-from mnist.config import KernelSettings, NetworkSettings, Settings
+from mnist.config import KernelSettings, NetworkSettings, PhotoSettings, Settings
 from mnist.data import sources
-from mnist.data.description import Description, are_framed, has_dark_rim
+from mnist.data.description import Description, are_framed, background
+from mnist.data.framing import CANVAS
+from mnist.data.own import NULL
 from mnist.data.sources import Digits
-from mnist.models import classifier
+from mnist.models import classifier, finding
 from mnist.scoring import metrics
 from mnist.scoring.evaluation import Evaluation, conformed, scores_of
-from mnist.training import job, layer_search, solving
+from mnist.training import fine_tuning, job, layer_search, photo_job, solving
 from mnist.ui import figures
 
 SEARCH_FILE = "layer_search.json"
@@ -35,56 +41,71 @@ class Fitted(NamedTuple):
 
 
 def train(settings: Settings, workdir: Path | None) -> Results:
-    data = sources.prepare(settings.data.source, columns=settings.data.columns)
+    parent, fingerprints = fine_tuning.read(settings), {}
+    if parent:
+        settings = settings.updated({"photo.width": parent.width})
+        fingerprints["earlier run"] = parent.fingerprint
+    is_photo = isinstance(settings, PhotoSettings)
+    data = sources.prepare(settings.data.source, columns=settings.data.columns, keep_photos=is_photo)
     splits = _learning_splits(settings, data)
-    classes = np.unique(np.concatenate([digits.labels for digits in splits.values()]))
-    _check_problem(settings, splits["train"], classes)
+    classes = _classes(settings, splits)
     fitting, held_out = (
-        Digits(pictures, np.searchsorted(classes, labels)) for pictures, labels in splits.values()
+        Digits(pictures, np.searchsorted(classes, labels.astype(classes.dtype)))
+        for pictures, labels in splits.values()
     )
 
-    with run.start(settings, workdir, {"data": data.fingerprint}) as started:
-        fitted = (_solve if _is_solved(settings) else _descend)(started, fitting, held_out, classes)
-        score = classifier.scorer(settings, len(classes), fitted.hidden)
-        scores = scores_of(score, fitted.variables, held_out, is_own_validation=True)
-        description = Description(
-            labels=classes.tolist(),
-            shape=list(fitting.pictures.shape[1:]),
-            framed=are_framed(fitting.pictures),
-            dark=has_dark_rim(fitting.pictures),
-            hidden=fitted.hidden,
-            temperature=metrics.fit_temperature(scores, held_out.labels),
-        )
+    with run.start(settings, workdir, fingerprints | {"data": data.fingerprint}) as started:
+        if isinstance(settings, PhotoSettings):
+            practice = photo_job.build(settings, fitting, held_out, parent.variables if parent else None)
+            fitted = Fitted(loop.fit(practice, started), [], {}, [])
+        else:
+            fitted = (_solve if _is_solved(settings) else _descend)(started, fitting, held_out, classes)
+        scorer = classifier.scorer(settings, len(classes), fitted.hidden)
+        score = partial(scores_of, settings, scorer, fitted.variables)
+        scores = score(held_out, is_own_validation=True)
+        temperature = metrics.fit_temperature(scores, held_out.labels)
+        description = _describe(settings, fitting.pictures, classes, fitted.hidden, temperature)
         description.save(started.model)
         fitted_on = fitting.hashes()  # a solver's final model has seen the validation pictures too
+        if parent and parent.seen:
+            fitted_on = np.union1d(fitted_on, parent.seen["pictures"])
         hashes = {"pictures": np.append(fitted_on, held_out.hashes()) if _is_solved(settings) else fitted_on}
         started.save_arrays(hashes | {"before_validation": fitted_on}, seen.SEEN_FILE)
         solved = _is_solved(settings)
         found = [Evaluation("validation", splits["validation"], scores, description, solved)]
         results = {"validation": found[0].summary(fitted_on)}
         if "test" in data:
-            test = sources.decode(data["test"])
-            found.append(
-                Evaluation("test", test, scores_of(score, fitted.variables, test), description, solved)
-            )
+            test = _decode(settings, data, "test")
+            found.append(Evaluation("test", test, score(test), description, solved))
             results["test"] = found[1].summary(hashes["pictures"])
         started.write_json(TABLES_FILE, {each.split: each.tables() for each in found} | fitted.tables)
         sections = [*fitted.sections, *figures.of_evaluation(found[-1])]
-        return publishing.publish(started, data, results, sections, [_terms(settings, data)])
+        terms = list(dict.fromkeys([*(parent.terms if parent else ()), *_terms(settings, data)]))
+        started.model.write_json(TERMS_FILE, terms)
+        return publishing.publish(started, data, results, sections, terms)
 
 
 class Examiner(evaluation.Examiner[Digits]):
     def __init__(self, folder: Folder[Settings]) -> None:
         self._settings, self._description = folder.settings, Description.load(folder.model)
         self._variables, self._seen = folder.model.load_arrays(), seen.read(folder)
+        self._is_first_format = folder.manifest["format_version"] == 1
 
     def prepare(self, source: str, default_split: str, wanted: Sequence[str]) -> Dataset:
-        return sources.prepare(
-            source, default_split, self._description if default_split else None, self._settings.data.columns
-        )
+        description, columns = self._description if default_split else None, self._settings.data.columns
+        data = sources.prepare(source, default_split, description, columns, self._description.finds_digits)
+        is_own = Path(source).expanduser().resolve() == Path(self._settings.data.source).resolve()
+        if self._is_first_format and _has_canvases(data):
+            self._seen = {}  # its hashes are of frames that were made in another way
+            if is_own:
+                raise UserError(
+                    "An earlier release framed this run's pictures, so those that it was trained on cannot "
+                    "be recognised. Train it again, or give a --source that it has not seen."
+                )
+        return data
 
     def splits(self, data: Dataset, as_trained: bool) -> Mapping[str, Digits]:
-        splits = {name: sources.decode(split) for name, split in data.splits.items()}
+        splits = {name: _decode(self._settings, data, name) for name in data.splits}
         if as_trained and "train" in data and "validation" in data:
             splits |= _learning_splits(self._settings, data)
         elif not data.is_own and "test" not in data:  # IDX files, whose validation split is of our making
@@ -98,7 +119,7 @@ class Examiner(evaluation.Examiner[Digits]):
         description, is_own_validation = self._description, as_trained and split == "validation"
         digits = conformed(description, examples)
         score = classifier.scorer(self._settings, len(description.labels), description.hidden)
-        scores = scores_of(score, self._variables, digits, is_own_validation)
+        scores = scores_of(self._settings, score, self._variables, digits, is_own_validation)
         trained_on = self._seen.get("before_validation" if is_own_validation else "pictures")
         found = Evaluation(split, digits, scores, description, _is_solved(self._settings))
         files = {TABLES_FILE: as_json({split: found.tables()})}
@@ -109,7 +130,28 @@ def _is_solved(settings: Settings) -> bool:
     return not isinstance(settings, NetworkSettings)
 
 
-def _terms(settings: Settings, data: Dataset) -> str:
+def _describe(
+    settings: Settings, pictures: np.ndarray, classes: np.ndarray, hidden: list[int], temperature: float
+) -> Description:
+    if isinstance(settings, PhotoSettings):
+        # Ever new scenes keep it calibrated. A temperature fitted on MNIST would make it too sure.
+        return Description([*range(10), None], [CANVAS, CANVAS], False, [], temperature=1.0, dark=None)
+    shape = list(pictures.shape[1:])
+    return Description(
+        classes.tolist(), shape, are_framed(pictures), hidden, temperature, background(pictures)
+    )
+
+
+def _terms(settings: Settings, data: Dataset) -> list[str]:
+    terms = [_data_terms(settings, data)]
+    if isinstance(settings, PhotoSettings):
+        terms.append(
+            "Also trained on generated scenes, with the DejaVu, STIX and Computer Modern fonts of matplotlib."
+        )
+    return terms
+
+
+def _data_terms(settings: Settings, data: Dataset) -> str:
     if data.is_own:
         return publishing.OWN_DATA_TERMS
     if settings.data.source == "demo":
@@ -117,9 +159,27 @@ def _terms(settings: Settings, data: Dataset) -> str:
     return "Trained on IDX files, whose terms apply. MNIST is by LeCun, Cortes and Burges."
 
 
+def _has_canvases(data: Dataset) -> bool:
+    """People's pictures of digits are stored so. For all but the photo network, they must be framed."""
+    return data.is_own and images.load(next(iter(data.splits.values()))[0]["image"]).image.size == (
+        CANVAS,
+        CANVAS,
+    )
+
+
+def _decode(settings: Settings, data: Dataset, split: str) -> Digits:
+    digits = sources.decode(data[split])
+    if isinstance(settings, PhotoSettings) or not _has_canvases(data):
+        return digits
+    frames = finding.frames(finding.look(digits.pictures))
+    if missed := np.sum(~frames.any((1, 2))):
+        log.warning("No digit was found in %d of the %d %s pictures.", missed, len(frames), split)
+    return Digits(frames, digits.labels)
+
+
 def _learning_splits(settings: Settings, data: Dataset) -> dict[str, Digits]:
     """Train and validation, each cut by the same share to make up `config.data.train_size`."""
-    splits = {name: sources.decode(data[name]) for name in ("train", "validation")}
+    splits = {name: _decode(settings, data, name) for name in ("train", "validation")}
     size, available = settings.data.train_size, len(data["train"]) + len(data["validation"])
     if size > available:
         raise UserError(f"config.data.train_size is {size:,}, but the data has only {available:,}. Lower it.")
@@ -133,7 +193,16 @@ def _learning_splits(settings: Settings, data: Dataset) -> dict[str, Digits]:
     }
 
 
-def _check_problem(settings: Settings, digits: Digits, classes: np.ndarray) -> None:
+def _classes(settings: Settings, splits: Mapping[str, Digits]) -> np.ndarray:
+    """The label of each column of scores. Refuses a problem that the method cannot take."""
+    digits, classes = splits["train"], np.unique(np.concatenate([each.labels for each in splits.values()]))
+    if isinstance(settings, PhotoSettings):
+        known = np.array([*range(10), NULL])
+        if others := np.setdiff1d(classes.astype(str), known).tolist():
+            raise UserError(
+                f"mnist_photo.py takes the labels 0 to 9 and {NULL}, not {some_of(others)}. Use mnist_cnn.py."
+            )
+        return known
     if len(classes) < 2:
         raise UserError(f"Every training picture has the label {classes[0]}. Give at least two classes.")
     width = settings.kernel.features if isinstance(settings, KernelSettings) else digits.pictures[0].size
@@ -142,6 +211,7 @@ def _check_problem(settings: Settings, digits: Digits, classes: np.ndarray) -> N
     if _is_solved(settings) and width > limit:
         remedy = "Lower config.kernel.features" if settings.method == "kernel" else "Use mnist_kernel.py"
         raise UserError(f"This solver takes {limit:,} features at most, not {width:,}. {remedy}.")
+    return classes
 
 
 def _solve(started: Folder[Any], fitting: Digits, held_out: Digits, classes: np.ndarray) -> Fitted:

@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import Any
 
 from common.task import Task
-from mnist.config import Settings
+from mnist.config import READY, Settings
 
 
 def _run_experiment(settings: Settings, workdir: Path | None) -> Any:
@@ -38,6 +38,7 @@ TASK = Task(
     _predictor,
     _page,
     scores=("accuracy",),
+    ready=READY,
     version_1_files=("classifier.json",),
 )
 train, evaluate = TASK.train, TASK.evaluate

@@ -38,6 +38,7 @@ TINY = {
     "encoder.name": "tiny",
     "encoder.train": True,
     "kernel.features": 300,
+    "photo.drawn": 10,
 }
 
 

@@ -1,5 +1,7 @@
 """Digits drawn by a wobbly pen, for trying the code with no download."""
 
+from collections.abc import Iterator
+
 import numpy as np
 from jaxtyping import Float, UInt8
 from PIL import Image, ImageDraw
@@ -45,13 +47,18 @@ def draw(
     wobble = random.normal(0, 0.4, (10, 10, 2))  # of each grid point, so that strokes still meet
     unit = size / 16
     canvas = Image.new("L", (size, size))
-    for stroke in str(random.choice(STYLES[digit])).split(","):
-        x, y = np.array([list(map(int, point)) for point in stroke.split()]).T
-        curve = _through((np.column_stack([x, y]) + wobble[x, y] - 4.5) @ slant * unit + size / 2)
+    for points in strokes(str(random.choice(STYLES[digit])), wobble):
+        curve = through((points - 4.5) @ slant * unit + size / 2)
         ImageDraw.Draw(canvas).line(curve.ravel().tolist(), 255, max(round(9 * unit * pen), 1), "curve")
     return np.asarray(canvas)
 
 
-def _through(points: Float[np.ndarray, "points 2"]) -> Float[np.ndarray, "samples 2"]:
+def strokes(style: str, wobble: Float[np.ndarray, "10 10 2"]) -> Iterator[Float[np.ndarray, "points 2"]]:
+    for stroke in style.split(","):
+        x, y = np.array([list(map(int, point)) for point in stroke.split()]).T
+        yield np.column_stack([x, y]) + wobble[x, y]
+
+
+def through(points: Float[np.ndarray, "points axes"]) -> Float[np.ndarray, "samples axes"]:
     spline = make_interp_spline(np.linspace(0, 1, len(points)), points, k=min(len(points) - 1, 2))
     return spline(np.linspace(0, 1, 4 * len(points)))

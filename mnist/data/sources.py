@@ -1,10 +1,11 @@
 """From `config.data.source` to a prepared data set, and from its splits to arrays."""
 
 from collections.abc import Iterator
+from functools import partial
 from typing import NamedTuple
 
 import numpy as np
-from jaxtyping import Int, UInt8
+from jaxtyping import Int, Shaped, UInt8
 
 from common.data import dataset, images
 from common.data.dataset import Dataset, Example, Field, Record, Split, Tensor
@@ -12,7 +13,7 @@ from common.data.download import Remote
 from common.data.files import Files
 from common.runs import seen
 from common.system.progress import bar
-from mnist.data import demo, idx, own
+from mnist.data import demo, framing, idx, own
 from mnist.data.description import Description
 
 FIELDS: dict[str, Field] = {"image": "image", "label": Tensor((), np.int32)}
@@ -28,10 +29,10 @@ MIRROR = "https://storage.googleapis.com/cvdf-datasets/mnist"
 
 
 class Digits(NamedTuple):
-    pictures: UInt8[np.ndarray, "count height width"]
-    labels: Int[np.ndarray, " count"]
+    pictures: UInt8[np.ndarray, "*count height width"]
+    labels: Shaped[np.ndarray, "*count"]  # whole numbers or words
 
-    def take(self, rows: Int[np.ndarray, " some"]) -> "Digits":
+    def take(self, rows: Int[np.ndarray, "*some"]) -> "Digits":
         return Digits(self.pictures[rows], self.labels[rows])
 
     def hashes(self) -> seen.Hashes:
@@ -39,27 +40,33 @@ class Digits(NamedTuple):
 
 
 def prepare(
-    source: str, default_split: str = "", description: Description | None = None, columns: str = ""
+    source: str,
+    default_split: str = "",
+    description: Description | None = None,
+    columns: str = "",
+    keep_photos: bool = False,
 ) -> Dataset:
-    """Pictures with no split go into `default_split`, if it is set. A `description` says how to size them."""
+    """Pictures with no split go into `default_split`, if it is set. A `description` says how to size them.
+
+    With `keep_photos`, large pictures become canvases whatever their labels are.
+    """
     if source == "demo":
         return dataset.prepare(
             "digits", ["demo", demo.VERSION, VALIDATION_SHARE], FIELDS, lambda: _examples(demo.parts())
         )
 
-    def read() -> Iterator[dataset.Item]:
-        if any("ubyte" in path.name for path in files.paths()):
-            return _examples(idx.read_parts(files))
-        return own.read(files, default_split, description.conform_or_blank if description else None)
-
     with Files.remote(source, remotes()) if source == "mnist" else Files.local(source, columns) as files:
-        key = [
-            files.signature,
-            VALIDATION_SHARE,
-            default_split,
-            description and [description.shape, description.framed, description.dark],
-        ]
-        return dataset.prepare("digits", key, FIELDS, read)
+        if source == "mnist" or any("ubyte" in path.name for path in files.paths()):
+            key = [files.signature, VALIDATION_SHARE]
+            return dataset.prepare("digits", key, FIELDS, lambda: _examples(idx.read_parts(files)))
+        conform = description.conform if description else framing.canvas if keep_photos else None
+        read = partial(own.read, files, default_split, conform)
+        kind = description and [description.shape, description.framed, description.dark]
+        key = [files.signature, default_split, kind, keep_photos, framing.CANVAS]
+        try:
+            return dataset.prepare("digits", key, FIELDS, partial(read, as_text=False))
+        except own.HasWords:
+            return dataset.prepare("digits", key, FIELDS | {"label": "text"}, partial(read, as_text=True))
 
 
 def remotes() -> list[Remote]:
@@ -70,11 +77,14 @@ def remotes() -> list[Remote]:
 
 
 def decode(split: Split) -> Digits:
+    has_words = split.fields["label"] == "text"
+
     def convert(record: Record) -> Record:
         picture = images.load(record["image"]).image.convert("L")
-        return {"pictures": np.asarray(picture), "labels": record["label"]}
+        return {"pictures": np.asarray(picture), "labels": 0 if has_words else record["label"]}
 
-    return Digits(**split.arrays("grey", convert))
+    digits = Digits(**split.arrays("grey", convert))
+    return digits._replace(labels=np.array(split.column("label"))) if has_words else digits
 
 
 def validation_rows(labels: Int[np.ndarray, " count"]) -> Int[np.ndarray, " some"]:

@@ -2,32 +2,48 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, UInt8
+from PIL import Image
 
 from common.nn.compute import Variables
 from common.system import devices, inference
-from mnist.config import CnnSettings, KernelSettings, NetworkSettings, Settings
+from mnist.config import CnnSettings, KernelSettings, NetworkSettings, PhotoSettings, Settings
+from mnist.data import framing
 from mnist.models import kernel
 from mnist.models.networks import Cnn, Mlp
+from mnist.models.photo import PhotoNetwork
 from mnist.solvers.linear import Linear
 
-BATCH_SIZE = 500  # for scoring
+BATCH_SIZE, PHOTO_BATCH_SIZE = 500, 32  # for scoring
 
 Pictures = UInt8[Array | np.ndarray, "count height width"]
 Scores = Float[np.ndarray, "count classes"]
 Scorer = Callable[[Variables, Pictures], Float[Array, "count classes"]]
 
 
-def intensities(pictures: Pictures) -> Float[Array, "count height width"]:
+def intensities(pictures: UInt8[Array | np.ndarray, "*shape"]) -> Float[Array, "*shape"]:
     return jnp.asarray(pictures, jnp.float32) / 255
 
 
+def canvases(pictures: UInt8[np.ndarray, "count height width"]) -> UInt8[np.ndarray, "count 192 192"]:
+    if pictures.shape[1:] == (framing.CANVAS, framing.CANVAS):
+        return pictures
+    return np.stack([framing.canvas(Image.fromarray(picture)) for picture in pictures])
+
+
+def photo_network(settings: Any) -> PhotoNetwork:
+    return PhotoNetwork(settings.photo.width, devices.compute(settings.precision))
+
+
 def network(settings: NetworkSettings, classes: int, hidden: list[int]) -> nn.Module:
+    if isinstance(settings, PhotoSettings):
+        return photo_network(settings)
     compute = devices.compute(settings.precision)
     if isinstance(settings, CnnSettings):
         return Cnn(classes, settings.cnn.stages, compute)
@@ -51,5 +67,12 @@ def scorer(settings: Settings, classes: int, hidden: list[int]) -> Scorer:
     return jax.jit(score)
 
 
-def score_all(score: Scorer, variables: Variables, pictures: Pictures) -> Scores:
-    return inference.map_examples(partial(score, variables), pictures.__getitem__, len(pictures), BATCH_SIZE)
+def score_all(
+    score: Scorer, variables: Variables, pictures: Pictures, settings: Settings | None = None
+) -> Scores:
+    """For the photo network, pictures of any size are put on its canvas a batch at a time."""
+    load: Callable[[Any], Any] = pictures.__getitem__
+    size = BATCH_SIZE
+    if isinstance(settings, PhotoSettings):
+        load, size = lambda rows: canvases(np.asarray(pictures[rows])), PHOTO_BATCH_SIZE
+    return inference.map_examples(partial(score, variables), load, len(pictures), size)

@@ -3,22 +3,22 @@
 from typing import Any
 
 import numpy as np
-from jaxtyping import Int
+from jaxtyping import Int, Shaped
 from scipy.optimize import minimize_scalar
 from scipy.special import log_softmax, softmax
 
 from common.runs.uncertainty import calibration_error
 from mnist.models.classifier import Scores
 
-Labels = Int[np.ndarray, " count"]
-Classes = Int[np.ndarray, " classes"]  # the label of each column of scores, ascending
+Labels = Shaped[np.ndarray, " count"]  # whole numbers or words
+Classes = Shaped[np.ndarray, " classes"]  # the label of each column of scores, ascending
 
 
 def probabilities(scores: Scores, temperature: float) -> Scores:
     return softmax(scores.astype(np.float64) / temperature, axis=1)
 
 
-def fit_temperature(scores: Scores, columns: Labels) -> float:
+def fit_temperature(scores: Scores, columns: Int[np.ndarray, " count"]) -> float:
     """The divisor that makes the softmax of held-out scores most likely (Guo et al., 2017).
 
     The targets allow for one unseen mistake, so a small set with none does not lead to certainty.

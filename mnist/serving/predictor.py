@@ -14,46 +14,56 @@ from common.system import devices, inference
 from mnist.config import Settings
 from mnist.data import framing
 from mnist.data.description import Description
-from mnist.models import classifier
+from mnist.models import classifier, finding
 from mnist.scoring import metrics
 
 
-class DigitReader(Predictor[np.ndarray | None]):
-    """A row has `digit` and `confidence`, the chance that it is right. A blank picture gets None and 0."""
+class DigitReader(Predictor[np.ndarray]):
+    """A row has `digit` and `confidence`, the chance that it is right. With no digit, None and 0."""
 
     columns = ("digit", "confidence")
     batch_size = 256
 
     def __init__(self, folder: Folder[Settings]) -> None:
         self.description = Description.load(folder)
+        self._usual_shape = [framing.SIDE] * 2 if self.description.finds_digits else self.description.shape
         score = classifier.scorer(folder.settings, len(self.description.labels), self.description.hidden)
         self._score = partial(score, devices.replicate_locally(folder.load_arrays()))
+        if self.description.finds_digits:
+            self.batch_size, self.batches_ahead = classifier.PHOTO_BATCH_SIZE, inference.batches_ahead()
 
-    def prepare(self, image: images.Source) -> np.ndarray | None:
+    def prepare(self, image: images.Source) -> np.ndarray:
         if isinstance(image, np.ndarray) and image.ndim < 3 and self._is_flattened(image.shape):
-            height, width = self.description.shape
+            height, width = self._usual_shape
             raise UserError(
                 f"An array of shape {image.shape} looks like flattened pictures. Give them rows and columns, "
                 f"as by array.reshape(-1, {height}, {width}) or, if it is one picture, pass array[..., None]."
             )
-        return self.description.conform(images.load(image, at_least=framing.WORKING_SIDE).image)
+        loaded = images.load(image, at_least=framing.WORKING_SIDE).image
+        framed = framing.already_framed(loaded) if self.description.framed else None
+        return self.description.conform(loaded) if framed is None else framed
 
     def _is_flattened(self, shape: tuple[int, ...]) -> bool:
         """Also with a label beside each picture's pixels, or too low and wide to show a digit."""
-        pixels = math.prod(self.description.shape)
+        pixels = math.prod(self._usual_shape)
         return bool({pixels, pixels + 1} & set(shape)) or (
             len(shape) == 2 and 4 * shape[0] < min(shape[1], 32)
         )
 
-    def predict_prepared(self, inputs: Sequence[np.ndarray | None]) -> list[Row]:
-        blank = np.zeros(self.description.shape, np.uint8)
-        pictures = np.stack([blank if picture is None else picture for picture in inputs])
-        scores = inference.apply_padded(self._score, pictures)
-        return [
-            {"digit": None, "confidence": 0.0}
-            if picture is None
-            else {"digit": self.description.labels[row.argmax()], "confidence": round(float(row.max()), 6)}
-            for picture, row in zip(
-                inputs, metrics.probabilities(scores, self.description.temperature), strict=True
-            )
+    def predict_prepared(self, inputs: Sequence[np.ndarray]) -> list[Row]:
+        description, pictures = self.description, list(inputs)
+        unframed = [
+            n for n, picture in enumerate(inputs) if description.framed and len(picture) != framing.SIDE
         ]
+        if unframed:
+            frames = finding.frames(finding.look(np.stack([inputs[n] for n in unframed])))
+            for n, frame in zip(unframed, frames, strict=True):
+                pictures[n] = frame
+        scores = inference.apply_padded(self._score, np.stack(pictures))
+        return list(map(self._row, pictures, metrics.probabilities(scores, description.temperature)))
+
+    def _row(self, picture: np.ndarray, chances: np.ndarray) -> Row:
+        label = self.description.labels[chances.argmax()]
+        if label is None or (self.description.framed and not picture.any()):
+            return {"digit": None, "confidence": 0.0}
+        return {"digit": label, "confidence": round(float(chances.max()), 6)}

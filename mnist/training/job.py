@@ -16,14 +16,14 @@ from common.system import devices
 from common.training import optimizers
 from common.training.loop import Job, Phase
 from common.training.step import Aux
-from mnist.config import NetworkSettings
+from mnist.config import CnnSettings, MlpSettings
 from mnist.data.sources import Digits
 from mnist.models import classifier
 from mnist.models.warping import distort
 
 
 def build(
-    settings: NetworkSettings, train: Digits, validation: Digits, classes: int, hidden: list[int]
+    settings: MlpSettings | CnnSettings, train: Digits, validation: Digits, classes: int, hidden: list[int]
 ) -> Job:
     """Labels are column numbers here."""
     network = classifier.network(settings, classes, hidden)

@@ -9,6 +9,7 @@ from matplotlib import colormaps
 from PIL import Image
 
 from common.runs.report import Gallery, Plot, Section, Table, panel
+from mnist.data import framing
 from mnist.data.sources import Digits
 from mnist.scoring import metrics
 from mnist.scoring.evaluation import Evaluation
@@ -19,7 +20,8 @@ COUNTS = ("misclassifications", "false_negatives", "false_positives")
 
 def of_evaluation(found: Evaluation) -> list[Section]:
     probabilities = metrics.probabilities(found.scores, found.description.temperature)
-    mistakes = _worst_mistakes(found.split, found.digits, probabilities, found.description.labels)
+    labels, classes = found.comparable()
+    mistakes = _worst_mistakes(found.split, Digits(found.digits.pictures, labels), probabilities, classes)
     return [*_error_tables(found.split, found.tables(), found.one_against_rest), mistakes]
 
 
@@ -43,13 +45,13 @@ def _error_tables(split: str, tables: Mapping[str, Any], one_against_rest: bool)
 
 
 def _worst_mistakes(
-    split: str, digits: Digits, probabilities: Float[np.ndarray, "count classes"], classes: Sequence[int]
+    split: str, digits: Digits, probabilities: Float[np.ndarray, "count classes"], classes: metrics.Classes
 ) -> Gallery:
     read, confidence = np.take(classes, probabilities.argmax(1)), probabilities.max(1)
     wrong = np.flatnonzero(read != digits.labels)
     items = [
         (
-            Image.fromarray(255 - digits.pictures[row].repeat(4, 0).repeat(4, 1)),
+            Image.fromarray(_shown(digits.pictures[row])),
             [
                 f"True {digits.labels[row]}, read as {read[row]}",
                 f"{confidence[row]:.1%} sure",
@@ -61,6 +63,12 @@ def _worst_mistakes(
     return Gallery(
         f"Worst mistakes ({split})", items, f"{len(wrong):,} in all, the most confident first.", 100
     )
+
+
+def _shown(picture: np.ndarray) -> np.ndarray:
+    """Enlarged, and with MNIST's light ink made dark."""
+    factor = max(112 // len(picture), 1)
+    return (255 - picture if framing.is_framed(picture) else picture).repeat(factor, 0).repeat(factor, 1)
 
 
 def path(selection: Mapping[str, Any]) -> list[Section]:
@@ -95,7 +103,9 @@ def layer_search(search: Mapping[str, Any]) -> Table:
     return Table("Cross-validation of the layers", header, rows, "Mean held-out accuracy over the folds.")
 
 
-def linear_weights(weights: Float[np.ndarray, "height width classes"], classes: Sequence[int]) -> Gallery:
+def linear_weights(
+    weights: Float[np.ndarray, "height width classes"], classes: Sequence[int | str]
+) -> Gallery:
     limit = np.quantile(np.abs(weights), 0.97) or 1  # pixels that few pictures touch get huge weights
     colours = colormaps["RdBu_r"](0.5 + weights / (2 * limit), bytes=True).repeat(4, 0).repeat(4, 1)
     items = [(colours[:, :, column], [f"for {label}"]) for column, label in enumerate(classes)]

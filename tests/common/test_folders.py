@@ -124,7 +124,14 @@ def test_the_model_folder_works_alone_and_gives_nothing_private_away(original, r
     model = shutil.move(run / "model", tmp_path / "for a colleague")
     pictures = sorted(original.glob("album/*/*.png"))
     assert mnist.load(model).predict(pictures) == mnist.load(original / "run").predict(pictures)
-    names = {"manifest.json", "config.json", "model.safetensors", "classifier.json", "README.md"}
+    names = {
+        "manifest.json",
+        "config.json",
+        "model.safetensors",
+        "classifier.json",
+        "terms.json",
+        "README.md",
+    }
     assert {path.name for path in model.iterdir()} == names
     fingerprint = json.loads((run / "manifest.json").read_text())["fingerprints"]["data"]
     for path in [*model.iterdir(), run / "report.html"]:

@@ -4,18 +4,26 @@ from numpy.testing import assert_array_equal
 from PIL import Image, ImageDraw, ImageOps
 from scipy import ndimage
 
-from benchmarks.mnist_pictures import KINDS
 from common.data import images
 from mnist.data import demo, framing
+from mnist.models import finding
+from tests.mnist.pictures import KINDS
 
 DIGITS = demo.digits(10, seed=0)[0]
 
 
 def normalise(source):
-    return framing.normalise(images.load(source).image)
+    """As the report's models see a picture; None if they see no digit."""
+    image = images.load(source).image
+    framed = framing.already_framed(image)
+    if framed is None:
+        (framed,) = finding.frames(finding.look(framing.canvas(image)[None]))
+    return framed if framed.any() else None
 
 
 def likeness(first, second):
+    """With their centres of mass laid on each other, since a frame is centred only to a whole pixel."""
+    first = ndimage.shift(np.float32(first), np.subtract(*map(ndimage.center_of_mass, (second, first))))
     first, second = (ndimage.gaussian_filter(np.float32(picture), 1).ravel() for picture in (first, second))
     return np.corrcoef(first, second)[0, 1]
 
@@ -66,9 +74,18 @@ def test_faint_ink_on_a_plain_ground_is_found(ink, paper):
     assert likeness(normalise(picture), DIGITS[2]) > 0.9
 
 
+def test_a_stroke_that_is_fainter_than_the_rest_stays():
+    picture = Image.new("L", (200, 200), 220)
+    ImageDraw.Draw(picture).line([(135, 50), (90, 160)], 40, 7)
+    ImageDraw.Draw(picture).line([(60, 50), (135, 50)], 40, 7)
+    expected = normalise(picture)
+    ImageDraw.Draw(picture).line([(60, 50), (130, 50)], 160, 7)
+    assert likeness(normalise(picture), expected) > 0.9
+
+
 def test_a_small_digit_on_a_large_canvas_survives():
     canvas = np.pad(DIGITS[2], ((1500, 500), (300, 2700)))
-    assert likeness(normalise(canvas), DIGITS[2]) > 0.95
+    assert likeness(normalise(canvas), normalise(np.pad(DIGITS[2], 20))) > 0.95
 
 
 def test_blank_pictures_have_no_digit():

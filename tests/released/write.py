@@ -41,7 +41,8 @@ def draw_pictures():
         digit = Image.fromarray(230 - demo.draw(index % 5, random, size=64) // 2)
         if index < 6:
             save(photo, f"pictures/captioning/{index}.png")
-            save(digit, f"pictures/mnist/{index}.png")
+            # Framed already, since the releases find a digit in different ways.
+            save(Image.fromarray(255 - demo.digits(6, seed=0)[0][index]), f"pictures/mnist/{index}.png")
             save(house_number(random)[0], f"pictures/svhn/{index}.png")
         for edit, copies in enumerate(zip(with_copies(photo), with_copies(digit), strict=True)):
             save(copies[0], f"album/{index}-{edit}.png")

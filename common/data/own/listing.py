@@ -4,6 +4,7 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import takewhile
 from pathlib import Path, PurePosixPath
 from typing import Any, NamedTuple, cast
 
@@ -82,14 +83,14 @@ def list_pictures(files: Files, kind: Kind, is_strict: bool) -> Listing:
             faults.append(str(error))
     if not found and kind.columns[kind.target].is_text and (texts := _texts_beside(paths)):
         return _from_texts(texts, root, files, kind)
-    has_classes = kind.has_class_folders and any(
-        n.isdecimal() for p in paths for n in p.relative_to(root).parts
-    )
-    if not (found or has_classes):
+    classes = _class_folders(paths, root) if kind.has_class_folders and not found else {}
+    if not (found or any(classes.values())):
         raise UserError(" ".join([f"{files.label} has no {kind.expected}.", *faults[:1]]))
     for fault in faults:
         log.info("Left out: %s", fault)
-    return _from_tables(found, root, files, kind) if found else _from_class_folders(paths, root, files, kind)
+    return (
+        _from_tables(found, root, files, kind) if found else _from_class_folders(classes, root, files, kind)
+    )
 
 
 def _possible_tables(
@@ -180,24 +181,46 @@ def _splits_of_tables(
     return {table: splits[table] for table in found}
 
 
+def _class_folders(paths: Sequence[PurePosixPath], root: PurePosixPath) -> dict[PurePosixPath, str]:
+    """Each picture's class, or nothing. Folders that all pictures share, and those of splits, are no class.
+
+    If folders are numbered, those are the classes, at any depth. Otherwise the outermost ones are.
+    """
+    folders = {
+        path: [name for name in path.relative_to(root).parts[:-1] if not split_of_folder(name)]
+        for path in paths
+        if path.suffix.lower() in images.SUFFIXES
+    }
+    numbers = {path: list(filter(str.isdecimal, names)) for path, names in folders.items()}
+    levels = zip(*folders.values(), strict=False)
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, levels)))
+    outermost = {path: "".join(names[shared : shared + 1]) for path, names in folders.items()}
+    names = set(outermost.values()) - {""}
+    words = {name for name in names if not name.isdecimal()}
+    # Beside numbers, A/ and null/ are further classes, but unsorted/ is not.
+    if words != names:
+        are_classes = all(len(word) == 1 or word == "null" for word in words)
+    else:
+        are_classes = len({number for found in numbers.values() for number in found}) < 2
+    if words and are_classes:
+        return outermost
+    for path, found in numbers.items():
+        if len(found) > 1:
+            name = path.relative_to(root)
+            raise UserError(f"{name} could be in class {found[0]} or {found[1]}. Rename one of the folders.")
+    return {path: "".join(found) for path, found in numbers.items()}
+
+
 def _from_class_folders(
-    paths: Sequence[PurePosixPath], root: PurePosixPath, files: Files, kind: Kind
+    classes: dict[PurePosixPath, str], root: PurePosixPath, files: Files, kind: Kind
 ) -> Listing:
     listed = []
-    for path in paths:
-        name = path.relative_to(root)
-        if path.suffix.lower() not in images.SUFFIXES:
-            continue
-        labels = list(filter(str.isdecimal, name.parts[:-1]))
-        if len(labels) > 1:
-            raise UserError(
-                f"{name} could be in class {labels[0]} or {labels[1]}. Rename one of the folders."
-            )
-        if labels:
-            row = Row(str(name), {kind.target: labels})
-            listed.append(Listed(str(name), "", [row], files.reader(str(path))))
+    for path, label in classes.items():
+        name = str(path.relative_to(root))
+        if label:
+            listed.append(Listed(name, "", [Row(name, {kind.target: [label]})], files.reader(str(path))))
         else:
-            yield Skipped(f"{name} is not in a folder named by a number")
+            yield Skipped(f"{name} is not in a class's folder")
     yield from _with_folder_splits(listed)
 
 

@@ -1,0 +1,1 @@
+"""Generated pictures of digits as people take them, and of things that are no digit."""
