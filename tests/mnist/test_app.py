@@ -1,4 +1,4 @@
-"""The digit app in a browser and, through it, the uploads that all three apps share."""
+"""The digit app with the ready model, in a browser and, through it, the uploads that all three apps share."""
 
 import csv
 import io
@@ -39,28 +39,17 @@ def photo(digit):
 
 
 @pytest.fixture(scope="module")
-def model(tmp_path_factory):
-    folder = tmp_path_factory.mktemp("app") / "run"
-    mnist.fit(
-        "configs/mnist_kernel.py",
-        folder,
-        **{"data.source": "demo", "data.train_size": 600, "kernel.features": 150},
-    )
-    return folder
+def reader():
+    return mnist.load()
 
 
 @pytest.fixture(scope="module")
-def reader(model):
-    return mnist.load(model)
-
-
-@pytest.fixture(scope="module")
-def app(command, model, reader):
+def app(command, reader):
     """With a proxy that refuses every connection, which the app must not need."""
     with socket.socket() as proxy:
         proxy.bind(("127.0.0.1", 0))
         address = f"http://127.0.0.1:{proxy.getsockname()[1]}"
-        with open_app(command, "mnist", model, http_proxy=address, no_proxy="", NO_PROXY="") as page:
+        with open_app(command, "mnist", http_proxy=address, no_proxy="", NO_PROXY="") as page:
             yield page
 
 
@@ -116,6 +105,17 @@ def test_a_drawing_keeps_its_own_answer(pad, app, tmp_path):
     app.get_by_role("tab", name="Draw").click()
     expect(pad.answer).to_contain_text("3 (")
     assert all(pad.is_inked(*points(3)))
+
+
+@pytest.mark.parametrize("digit", STROKES)
+def test_a_digit_along_any_edge_of_the_pad_is_read(pad, digit):
+    """The pen runs on the rim, so that half of its width is lost."""
+    edges, answers = {"left": (0, 0.2), "right": (0.6, 0.2), "top": (0.3, 0), "bottom": (0.3, 0.4)}, {}
+    for edge, corner in edges.items():
+        pad.clear()
+        pad.draw(points(digit, *corner))
+        answers[edge] = pad.answer.inner_text().split()[0]
+    assert answers == dict.fromkeys(edges, str(digit))
 
 
 def test_a_tap_leaves_a_dot_and_a_fast_stroke_keeps_its_start(pad):
