@@ -21,5 +21,5 @@ def reuse_freed_memory() -> None:
     kernel when they are freed, so each step would pay a page fault for every 4 KB that it touches.
     """
     if platform.libc_ver()[0] == "glibc":
-        for option, value in ((M_TRIM_THRESHOLD, 1 << 30), (M_MMAP_MAX, 0), (M_ARENA_MAX, 1)):
+        for option, value in ((M_TRIM_THRESHOLD, -1), (M_MMAP_MAX, 0), (M_ARENA_MAX, 1)):
             ctypes.CDLL(None).mallopt(option, value)
