@@ -1,6 +1,7 @@
 """The default settings: the report's ResNet + LSTM model on COCO."""
 
 from dataclasses import field
+import math
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
@@ -84,11 +85,14 @@ class Settings(shared.LoopSettings):
     task: str = "captioning"
     name: Annotated[str, Incidental()] = "captioning"
     data: Data = Data()
+    # With `init_from`, 0 means as many as suit that model.
+    epochs: Annotated[float, Must("above 0, or 0 when fine-tuning", lambda n: 0 <= n < math.inf)] = 10.0
     optimizer: Optimizer = Optimizer(name="rmsprop")
     # At the report's constant learning rate, the raw weights' CIDEr swings widely from epoch to epoch.
     average_decay: Share = 0.995
     label_smoothing: Share = 0.0
     init_from: Annotated[str, Location((READY,))] = ""  # a run or a model to fine-tune
+    rehearsal: NonNegative = 3.0  # how firmly a fine-tuned adapter keeps its captions of other subjects
     # A caption never has a phrase of this many words twice; 0 allows it. It leaves the training steps alone.
     no_repeat_ngram: Annotated[Natural, Incidental()] = 0
     encoder: Encoder = Encoder()
@@ -102,6 +106,7 @@ class Settings(shared.LoopSettings):
 
     def checked(self) -> Self:
         super().checked()
+        self.require("epochs", bool(self.epochs or self.init_from), "above 0")
         if self.is_adapter:
             self.require("encoder.name", self.encoder.name == "smolvlm", "smolvlm, as the decoder is")
             self.require("encoder.train", not self.encoder.train, "False, as only SmolVLM's adapters learn")

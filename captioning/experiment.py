@@ -9,7 +9,7 @@ import jax
 import numpy as np
 
 from captioning.config import READY, READY_FOLDER, Settings
-from captioning.data import sources, terms
+from captioning.data import inputs, sources, terms
 from captioning.models import saved
 from captioning.models.encoders import weights
 from captioning.models.encoders.spec import EncoderSpec
@@ -20,7 +20,7 @@ from captioning.serving.predictor import Captioner
 from captioning.text import corpus as corpora
 from captioning.text import vocabulary
 from captioning.text.tokenizer import Tokenizer
-from captioning.training import fine_tuning, job
+from captioning.training import fine_tuning, job, rehearsal
 from captioning.ui import figures
 from common.data.dataset import Dataset, Split
 from common.errors import UserError
@@ -41,13 +41,14 @@ class _Encoder(NamedTuple):
 
 
 def train(settings: Settings, workdir: Path | None) -> Results:
-    fingerprints, parent, parent_seen = {}, None, {}
+    fingerprints, parent, parent_seen, subjects = {}, None, {}, {}
     if settings.init_from:
         earlier = Folder.open(READY_FOLDER if settings.init_from == READY else settings.init_from, Settings)
         is_same = settings.encoder.weights in ("", earlier.settings.encoder.weights)
         settings.require("encoder.weights", is_same, "empty, as init_from brings its own encoder")
         settings = fine_tuning.adopt_architecture(settings, earlier)
         parent, parent_seen = saved.read(earlier.model), seens.read(earlier)
+        subjects = rehearsal.read(earlier.model)
         fingerprints["earlier run"] = earlier.model.weights_digest()
         encoder = _Encoder(
             parent.model.extractor.spec,
@@ -70,6 +71,7 @@ def train(settings: Settings, workdir: Path | None) -> Results:
             "Add them to its split column or, for Flickr8k, add its train and dev lists."
         )
     data = _limited(data, settings.data.limit)
+    settings = fine_tuning.with_epochs(settings, len(data["train"]))
     captions, base = data["train"].column("captions"), encoder.base
     tokenizer = _tokenizer(settings, captions, base, parent)
     usual = corpora.USUAL_MAX_SUBWORDS if base else corpora.USUAL_MAX_WORDS
@@ -92,8 +94,21 @@ def train(settings: Settings, workdir: Path | None) -> Results:
         run.save_arrays(seen, seens.SEEN_FILE)
         saved.write(run.model, encoder.spec, tokenizer, frozen, all_terms, base)
         work = job.build_job(
-            settings, data, corpus, model, encoder.params, frozen, parent.learned if parent else None, base
+            settings,
+            data,
+            corpus,
+            model,
+            encoder.params,
+            frozen,
+            parent.learned if parent else None,
+            base,
+            subjects,
         )
+        if base and frozen and not (parent or data.is_own):  # a model folder shows nothing of private photos
+            load = inputs.for_evaluation(data["train"], encoder.spec, frozen.encoding)
+            subjects = rehearsal.summarise(load, len(data["train"]))
+        if subjects:
+            run.model.save_arrays(subjects, rehearsal.SUBJECTS_FILE)
         variables = loop.fit(work, run)
         results = {}
         for name in filter(data.__contains__, ("validation", "test")):

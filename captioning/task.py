@@ -4,7 +4,7 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
-from captioning.config import Settings
+from captioning.config import READY_FOLDER, Settings
 from common.task import Task
 
 
@@ -55,6 +55,7 @@ TASK = Task(
     _predictor,
     _page,
     scores=("bleu1", "bleu2", "bleu3", "bleu4", "cider"),
+    ready=READY_FOLDER,
     example_scores=_example_scores,
     side_by_side=_side_by_side,
     version_1_files=("vocabulary.json", "encoder.safetensors"),

@@ -34,6 +34,8 @@ TINY = {
     "data.train_size": 100,
     "data.min_count": 1,
     "batch_size": 8,
+    "epochs": 1,
+    "init_from": "",
     "self_critical.batch_size": 8,
     "encoder.name": "tiny",
     "encoder.train": True,

@@ -14,7 +14,7 @@ from captioning.models.model import Model
 from captioning.models.smolvlm import SmolVLM
 from captioning.scoring import evaluation
 from captioning.text.corpus import Corpus
-from captioning.training import cross_entropy, fine_tuning, self_critical
+from captioning.training import cross_entropy, fine_tuning, rehearsal, self_critical
 from common.config.shared import Optimizer
 from common.data.batches import Batch, Plan
 from common.data.dataset import Dataset
@@ -38,6 +38,7 @@ def build_job(
     frozen: FrozenEncoder | None,
     parent: Variables | None,
     base: SmolVLM | None = None,
+    subjects: rehearsal.Subjects | None = None,
 ) -> Job:
     """`encoder_params` is None for an encoder that starts at random."""
     extractor, second, is_new = model.extractor, settings.self_critical, encoder_params is None
@@ -50,6 +51,14 @@ def build_job(
     train_inputs = inputs.for_training(data["train"], extractor.spec, encoding, settings.encoder)
     validation = evaluation.Evaluator(data["validation"], model, corpus.tokenizer, frozen)
     encode = _encoding_step(frozen) if frozen and not settings.encoder.cache else None
+    loss = cross_entropy.loss(model, settings.label_smoothing)
+    load = cross_entropy.loader(corpus, plan, train_inputs, settings.data.captions_per_picture)
+    fixed = base.frozen_variables(transposed=model.decoder.compute.kernels == "cpu") if base else {}
+    if parent and subjects and settings.rehearsal:
+        fixed = devices.replicate_locally(fixed | {rehearsal.PARENT: parent["params"]})
+        own = inputs.for_evaluation(data["train"], extractor.spec, encoding)
+        old = rehearsal.examples(subjects, own, len(data["train"]), model, fixed | parent)
+        loss, load = rehearsal.loss(model, settings.rehearsal), rehearsal.loader(load, old, plan)
 
     def phase(plan: Plan, epochs: float, optimizer: Optimizer, **parts: Any) -> Phase:
         steps = plan.steps(epochs)
@@ -67,8 +76,8 @@ def build_job(
             settings.epochs,
             settings.optimizer,
             name="cross-entropy",
-            loss=cross_entropy.loss(model, settings.label_smoothing),
-            load=cross_entropy.loader(corpus, plan, train_inputs, settings.data.captions_per_picture),
+            loss=loss,
+            load=load,
             prepare=encode,
         )
     ]
@@ -117,7 +126,7 @@ def build_job(
         validate,
         select_by="rouge_l" if reason else "cider",
         load_pretrained=load_pretrained,
-        frozen=base.frozen_variables(transposed=model.decoder.compute.kernels == "cpu") if base else {},
+        frozen=fixed,
     )
 
 

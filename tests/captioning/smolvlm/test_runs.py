@@ -1,5 +1,6 @@
 """configs/smolvlm.py on a tiny random model."""
 
+import filecmp
 import json
 import shutil
 from pathlib import Path
@@ -23,14 +24,14 @@ from tests.captioning.smolvlm import cases
 
 SETTINGS = {
     "data.source": "demo",
-    "data.demo_scenes": 48,
-    "data.limit": 32,
+    "data.demo_scenes": 64,
+    "data.limit": 48,
     "data.buckets": 1,
     "data.max_words": 10,
-    "epochs": 3,
+    "epochs": 2,
     "precision": "float32",
     "optimizer.learning_rate": 0.03,
-    "self_critical.epochs": 0.25,
+    "self_critical.epochs": 0.15,
     "log.every_steps": 1,
     "log.checkpoint_steps": 20,
 }
@@ -57,7 +58,7 @@ def run(tiny, tmp_path_factory):
 
 def test_only_the_adapter_learns_and_is_kept(run):
     losses = history(run, "cross_entropy")
-    assert len(losses) == 3 * 32 // 4 and losses[-1] < losses[0] - 1.5
+    assert len(losses) == 2 * 48 // 4 and losses[-1] < losses[0] - 1.5
     assert len(history(run, "reward")) == 2
     assert load_file(run / "model/model.safetensors").keys() == cases.tiny_adapter().keys()
 
@@ -123,6 +124,24 @@ def test_the_hubs_weights_are_named_and_checked(tiny, run, tmp_path, monkeypatch
     assert captioning.load(whole).predict(PICTURES) == captioning.load(run).predict(PICTURES)
     with pytest.raises(UserError, match="some/model"):
         captioning.load(model)
+
+
+def test_fine_tuning_keeps_names_as_they_are_spelt_and_rehearsal_holds_other_subjects(run, tmp_path):
+    for n in range(10):
+        scenes.draw(scenes.scene("new", n)).save(tmp_path / f"{n}.png")
+    rows = [f"{n}.png,iQ red,{'train' if n < 8 else 'val'}" for n in range(10)]
+    (tmp_path / "captions.csv").write_text("\n".join(["image,caption,split", *rows]))
+    drifts = {}
+    for weight in (1e-6, 100):
+        changes = {"data__source": tmp_path / "captions.csv", "optimizer__learning_rate": 0.03}
+        folder = tmp_path / f"run{weight}"
+        _, model = captioning.fit("configs/fine_tune.py", folder, init_from=run, rehearsal=weight, **changes)
+        drifts[weight] = history(folder, "drift")[-1]
+        if weight < 1:
+            assert model.predict(tmp_path / "0.png")[0]["caption"] == "iQ red"
+    assert drifts[100] < drifts[1e-6] / 3
+    assert (model.folder.settings.batch_size, model.folder.settings.epochs) == (4, 16)
+    assert filecmp.cmp(*(each / "model/subjects.safetensors" for each in (run, folder)), shallow=False)
 
 
 @pytest.mark.parametrize(("key", "value"), [("encoder.name", "siglip"), ("encoder.train", True)])
