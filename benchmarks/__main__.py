@@ -1,6 +1,6 @@
 """Times optotype beside its peers, and prints a line of JSON for each row.
 
-DATA holds flickr8k/, mnist/, svhn/ and scoring/, or those that the chosen rows need.
+DATA holds coco/, flickr8k/, mnist/, svhn/ and scoring/, or those that the chosen rows need.
 """
 
 import json
@@ -48,6 +48,11 @@ ROWS = {
         name: Row(f"encoders:photos {name}", f"encoders:encode {name}", pytorch(f"encoders_torch:run {name}"))
         for name in ("resnet50", "siglip")
     },
+    **{
+        name: Row(f"smolvlm:photos {count}", "smolvlm:predict", pytorch("smolvlm_torch:predict"))
+        for name, count in (("ready_48_photos", 48), ("ready_one_photo", 1))
+    },
+    "lora_steps": Row("smolvlm:batch", "smolvlm:steps", pytorch("smolvlm_torch:steps")),
     "scoring": Row("scoring:captions", "scoring:score", {"pycocoevalcap": "coco_caption:score"}),
     "svhn_report_steps": Row(
         "svhn:crops svhn_report.py",
