@@ -1,7 +1,7 @@
 """The default settings: the report's ResNet + LSTM model on COCO."""
 
-from dataclasses import field
 import math
+from dataclasses import field
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, ClassVar, Literal, Self
 
