@@ -11,7 +11,7 @@ import numpy as np
 from jaxtyping import Array, Float, UInt8
 from PIL import Image
 
-from common.nn.compute import Variables
+from common.nn.compute import PLAIN, Variables
 from common.system import devices, inference
 from mnist.config import CnnSettings, KernelSettings, NetworkSettings, PhotoSettings, Settings
 from mnist.data import framing
@@ -58,10 +58,14 @@ def features(settings: Settings, variables: Variables, pictures: Pictures) -> Fl
     return intensities(pictures).reshape(pictures.shape[0], -1)
 
 
-def scorer(settings: Settings, classes: int, hidden: list[int]) -> Scorer:
+def scorer(settings: Settings, classes: int, hidden: list[int], plain: bool = False) -> Scorer:
+    """`plain` is in float32, with nothing that suits only this host."""
+
     def score(variables: Variables, pictures: Pictures) -> Array:
         if isinstance(settings, NetworkSettings):
-            return jnp.asarray(network(settings, classes, hidden).apply(variables, intensities(pictures)))
+            module = network(settings, classes, hidden)
+            module = module.clone(compute=PLAIN) if plain else module
+            return jnp.asarray(module.apply(variables, intensities(pictures)))
         return Linear(**variables["params"]).scores(features(settings, variables, pictures))
 
     return jax.jit(score)

@@ -4,12 +4,13 @@ import math
 from collections.abc import Sequence
 from functools import partial
 
+import jax
 import numpy as np
 
 from common.data import images
 from common.errors import UserError
 from common.runs.folder import Folder
-from common.serving.predictor import Predictor, Row
+from common.serving.predictor import Graph, Predictor, Row
 from common.system import devices, inference
 from mnist.config import Settings
 from mnist.data import framing
@@ -61,6 +62,15 @@ class DigitReader(Predictor[np.ndarray]):
                 pictures[n] = frame
         scores = inference.apply_padded(self._score, np.stack(pictures))
         return list(map(self._row, pictures, metrics.probabilities(scores, description.temperature)))
+
+    def graph(self) -> Graph:
+        known, variables = self.description, self.weights
+        score = classifier.scorer(self.folder.settings, len(known.labels), known.hidden, plain=True)
+        return Graph(
+            lambda pixels: {"probabilities": jax.nn.softmax(score(variables, pixels) / known.temperature)},
+            tuple(known.shape),
+            {"shape": known.shape, "labels": known.labels},
+        )
 
     def _row(self, picture: np.ndarray, chances: np.ndarray) -> Row:
         label = self.description.labels[chances.argmax()]

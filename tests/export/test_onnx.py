@@ -8,12 +8,15 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from PIL import Image
 
 import captioning
+import mnist
 from captioning.data import scenes
 from captioning.task import TASK as CAPTIONING
 from common.errors import UserError
 from common.serving.predictor import Graph
+from mnist.task import TASK as MNIST
 
 jax2onnx = pytest.importorskip("jax2onnx", reason='needs pip install ".[onnx]"')
 
@@ -39,6 +42,14 @@ def test_a_captioner_gives_the_products_captions(tmp_path):
     assert [row["caption"] for row in rows] == [row["caption"] for row in expected]
     assert len({row["confidence"] for row in expected}) > 5
     np.testing.assert_allclose(*([row["confidence"] for row in each] for each in (rows, expected)), atol=1e-3)
+
+
+def test_the_ready_digit_reader_gives_the_products_digits(tmp_path):
+    files = [*sorted(Path(mnist.__file__).parent.glob("ui/examples/*")), tmp_path / "blank.png"]
+    Image.new("L", (90, 40), 200).save(files[-1])
+    rows = run_manual("digit", MNIST.export(None, tmp_path / "onnx", "onnx"), files)
+    expected = [row["digit"] for row in mnist.load().predict(files)]
+    assert [row["digit"] for row in rows] == expected and len({*expected}) == 4 and expected[-1] is None
 
 
 def test_a_conversion_that_changes_the_answers_is_refused(tmp_path, monkeypatch):
