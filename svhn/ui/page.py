@@ -1,10 +1,11 @@
 """The app's page: the report's camera application, and the same for photos."""
 
+import base64
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import gradio as gr
-import numpy as np
 
 from common.data import images
 from common.serving import cards, uploads, web
@@ -16,8 +17,8 @@ VERDICTS = {"no_number": "No number found", "too_long": "Too many digits", "unsu
 
 
 def lay_out(predictor: NumberPredictor) -> None:
-    def read(source: images.Source) -> tuple[Row, cards.Card]:
-        (row,) = predictor.predict([source])
+    def read(content: bytes) -> tuple[Row, cards.Card]:
+        (row,) = predictor.predict([content])
         readings = [cards.with_confidence(each["number"], each["confidence"]) for each in row["numbers"]]
         marks = [(each["number"], each["box"]) for each in row["numbers"] if each["box"]]
         if row["status"] != "read":
@@ -25,8 +26,8 @@ def lay_out(predictor: NumberPredictor) -> None:
             marks += [("?", row["box"])] if row["box"] else []
         return row, cards.Card(", ".join(readings), marks=marks)
 
-    def read_frame(frame: np.ndarray | None) -> str:
-        return "" if frame is None else cards.render([replace(read(frame)[1], picture=images.load(frame))])
+    def read_frame(frame: bytes) -> str:
+        return cards.render([replace(read(frame)[1], picture=images.load(frame))]) if frame else ""
 
     if predictor.takes_crops:
         gr.Markdown(
@@ -34,7 +35,8 @@ def lay_out(predictor: NumberPredictor) -> None:
         )
     with gr.Tab("Camera"), gr.Row():
         unmirrored = gr.WebcamOptions(mirror=False)
-        camera = gr.Image(label="Camera", sources="webcam", streaming=True, webcam_options=unmirrored)
+        camera: Any = gr.Image(label="Camera", sources="webcam", streaming=True, webcam_options=unmirrored)
+        camera.preprocess = _sent_bytes
         with gr.Column():
             shown = uploads.output()
     camera.stream(
@@ -42,6 +44,11 @@ def lay_out(predictor: NumberPredictor) -> None:
     )
     with gr.Tab("Photo"):
         uploads.lay_out(predictor, read, Path(__file__).with_name("examples"))
+
+
+def _sent_bytes(frame: Any) -> bytes:
+    """From its `data:` address. Gradio's own reading would open any path that a request names."""
+    return base64.b64decode(frame.url.partition(";base64,")[2]) if frame and frame.url else b""
 
 
 PAGE = web.Page("Read a house number", lay_out)

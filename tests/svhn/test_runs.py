@@ -243,6 +243,11 @@ def test_the_app_reads_the_camera_and_a_turned_photo_at_once(command, trained, s
         page.add_style_tag(content=".box { display: none }")
         assert shows(card.locator("img"), photo)
 
+        with page.context.new_page() as other_window:
+            other_window.goto(page.url)
+            other_window.get_by_role("tab", name="Photo").click()
+            expect(upload(other_window, tmp_path / "phone.jpg").locator(".box")).to_have_text(["5", "10"])
+
 
 def test_the_report_explains_itself_on_a_phone(trained):
     run = trained("crop")
