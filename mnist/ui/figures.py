@@ -99,7 +99,7 @@ def layer_search(search: Mapping[str, Any]) -> Table:
         ["-".join(map(str, hidden)), *accuracies, "chosen" if hidden == search["chosen"] else ""]
         for hidden, accuracies in zip(search["candidates"], search["accuracies"], strict=True)
     ]
-    header = ["hidden layers", *(f"{size:,} pictures" for size in search["subsets"]), ""]
+    header = ["hidden layers", *(f"{size:,} pictures" for size in search["subsets"]), "outcome"]
     return Table("Cross-validation of the layers", header, rows, "Mean held-out accuracy over the folds.")
 
 

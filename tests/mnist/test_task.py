@@ -208,8 +208,9 @@ def test_a_bad_setting_is_named_before_anything_is_written(source, tmp_path, met
     assert not (tmp_path / "run").exists()
 
 
-def test_the_report_explains_itself_on_a_phone(trained):
-    run = trained("cnn")
+@pytest.mark.parametrize("method", ["cnn", "mlp", "svm"])
+def test_the_report_explains_itself_on_a_phone(trained, method):
+    run = trained(method)
     with open_page() as page, open_report(page, run) as report:
         expect(
             report.get_by_text(f"Accuracy: {read(run, 'results.json')['test']['accuracy']:.2%}")
