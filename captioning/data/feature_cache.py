@@ -19,7 +19,7 @@ from common.system.inference import map_rows
 from common.system.parallel import thread_map
 from common.system.progress import bar, byte_size, log
 
-CACHE_VERSION = 1  # raise it when preprocessing or an encoder changes its output
+CACHE_VERSION = 2  # raise it when preprocessing or an encoder changes its output
 CHUNK = 256  # pictures in a file, and so the most work that an interruption loses
 CPU_BATCH_SIZE = 8
 ACCELERATOR_BATCH_SIZE = 128
