@@ -19,6 +19,7 @@ GRID = VIEW // 8  # of the finder's cells
 QUIETEST = 0.002  # a contrast below this is not amplified further
 TYPICAL_SIZE = 0.3
 SURROUNDINGS = 3  # the side of the finder's second view, in digits
+RIVAL = 0.15  # with this share of the finder's heat elsewhere, there is a second character
 
 Mask = Bool[Array, "_batch close close"]
 
@@ -121,12 +122,17 @@ class PhotoNetwork(nn.Module):
         close_ups, inside = cut(pictures, centres, MARGIN * sizes)
         close_ups = jnp.where(is_light[:, None, None], close_ups, -close_ups)
         logits, strokes = self.reader(close_ups, inside)
-        read = jax.nn.log_softmax(logits) + jax.nn.log_sigmoid(found.has_one)[:, None]
-        none = jnp.logaddexp(read[:, NO_DIGIT], jax.nn.log_sigmoid(-found.has_one))
+        # `has_one` learns only from characters that stand together. Those far apart split the heat.
+        is_elsewhere = jnp.abs(found.centres - centres[:, None]).max(-1) > 0.6 * sizes[:, None]
+        is_as_large = found.log_sizes > jnp.log(0.6 * sizes)[:, None]  # unlike a blot
+        rivalry = (jax.nn.softmax(found.heat) * is_elsewhere * is_as_large).sum(1)
+        has_one = jnp.minimum(found.has_one, 100 * (RIVAL - rivalry))
+        read = jax.nn.log_softmax(logits) + jax.nn.log_sigmoid(has_one)[:, None]
+        none = jnp.logaddexp(read[:, NO_DIGIT], jax.nn.log_sigmoid(-has_one))
         scores = jnp.concatenate([read[:, :NO_DIGIT], none[:, None]], 1)
         boxes = jnp.concatenate([centres, sizes[:, None]], 1)
         return Sighting(
-            scores, boxes, is_light, found.has_one > 0, jax.nn.sigmoid(strokes) * inside, _levelled(close_ups)
+            scores, boxes, is_light, has_one > 0, jax.nn.sigmoid(strokes) * inside, _levelled(close_ups)
         )
 
     def practise(

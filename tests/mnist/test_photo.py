@@ -44,6 +44,16 @@ def test_print_is_read_but_letters_and_several_digits_are_not(read):
     assert read(map(printed, ["K", "W", "e", "m", "27", "10", "365"])) == [None] * 7
 
 
+@pytest.mark.parametrize(("shape", "place"), [((400, 200), (275, 50)), ((800, 800), (600, 500))])
+def test_two_digits_far_apart_are_several_digits(read, shape, place):
+    sheet = Image.new("L", shape, 230)
+    sheet.paste(30, (25, 50), Image.fromarray(PICTURES[4]).resize((100, 100)))
+    pairs = [sheet.copy() for _ in range(3)]
+    for pair, digit in zip(pairs, (2, 5, 7), strict=True):
+        pair.paste(30, place, Image.fromarray(PICTURES[digit]).resize((100, 100)))
+    assert read([sheet, *pairs]) == [4, None, None, None]
+
+
 def test_a_blank_and_a_photo_have_no_digit():
     portrait = cbook.get_sample_data("grace_hopper.jpg", asfileobj=False)
     blank = KINDS["photo_blank"](PICTURES[0], np.random.default_rng(0))
