@@ -49,6 +49,11 @@ def train(settings: Settings, workdir: Path | None) -> Results:
     data = sources.prepare(settings.data.source, columns=settings.data.columns, keep_photos=is_photo)
     splits = _learning_splits(settings, data)
     classes = _classes(settings, splits)
+    if _has_canvases(data) and splits["train"].pictures.any((1, 2)).mean() < 0.5 and not is_photo:
+        raise UserError(
+            "The labels are numbers, but most training pictures do not show one digit. "
+            "For pictures of other things, name the classes with words."
+        )
     fitting, held_out = (
         Digits(pictures, np.searchsorted(classes, labels.astype(classes.dtype)))
         for pictures, labels in splits.values()

@@ -35,6 +35,17 @@ def test_class_folders_may_be_words(tmp_path):
     assert "fenêtre <b>" not in (run / "report.html").read_text()
 
 
+def test_numbered_classes_of_other_things_are_not_learned_as_blanks(tmp_path):
+    random = np.random.default_rng(0)
+    for label, kind in enumerate(["sky", "window"]):
+        (tmp_path / f"views/{label}").mkdir(parents=True)
+        for index in range(12):
+            landscape(kind, random).save(tmp_path / f"views/{label}/{index}.png")
+    with pytest.raises(UserError, match="name the classes with words"):
+        mnist.fit("configs/mnist_ridge.py", tmp_path / "run", data__source=str(tmp_path / "views"))
+    assert not (tmp_path / "run").exists()
+
+
 def labels_of(folder, names):
     for index, name in enumerate(names):
         (folder / name).mkdir(parents=True, exist_ok=True)
