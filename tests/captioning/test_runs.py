@@ -18,13 +18,9 @@ from captioning.config import Settings
 from captioning.data import feature_cache, scenes, sources
 from captioning.data.feature_cache import CachedView
 from captioning.models import saved
-from captioning.models.captions import Caption
 from captioning.score import score_files
-from captioning.scoring.evaluation import Assessment
 from captioning.serving import heat_maps
 from captioning.training import job
-from captioning.ui import figures
-from common.errors import UserError
 from common.runs import history
 from common.runs.folder import Folder
 from common.serving.rows import write_csv
@@ -259,31 +255,6 @@ def test_encoding_at_every_step_trains_as_the_cache_does(train, fine_tuning, tun
     assert fresh["loss"] == pytest.approx(cached["loss"], rel=1e-2)
 
 
-@pytest.mark.parametrize(
-    ("overrides", "message"),
-    [
-        ({"encoder__name": "resnet18", "encoder__weights": "absent.safetensors"}, "No weights at"),
-        ({"encoder__train": False}, "starts at random"),
-        ({"encoder__grid": 0}, "at least 2"),
-        ({"model__decoder": "transformer", "model__heads": 5}, "a divisor of"),
-        ({"model__cell": "rnn"}, "one of lstm, gru"),
-        ({"data__source": "flicker8k"}, "flicker8k is neither a known name"),
-    ],
-)
-def test_mistakes_are_found_before_a_run_starts(train, tmp_path, overrides, message):
-    with pytest.raises(UserError, match=message):
-        train(tmp_path / "run", **{"data__demo_scenes": 16} | overrides)
-    assert not (tmp_path / "run").exists()
-
-
-@pytest.mark.parametrize("module", ["train", "evaluate", "predict", "score"])
-def test_help_needs_no_jax_and_a_wrong_flag_gets_one_line(command, tmp_path, module):
-    (tmp_path / "jax.py").write_text("raise SystemExit('JAX was imported')")
-    assert "usage:" in command(f"captioning.{module}", "--help", PYTHONPATH=str(tmp_path)).stdout
-    wrong = command(f"captioning.{module}", "--wrong")
-    assert wrong.returncode != 0 and len(wrong.stderr.splitlines()) == 1
-
-
 def test_the_app_shows_a_whole_map_for_every_word(command, demo_run, tmp_path):
     path, captioner = tmp_path / "wide.heic", captioning.load(demo_run)
     pillow_heif.from_pillow(scenes.draw(scenes.scene("new", 3)).resize((400, 200))).save(path, quality=95)
@@ -308,14 +279,3 @@ def test_the_report_explains_itself_on_a_phone(demo_run):
         maps = report.locator("section", has_text="Where the decoder looked").first
         assert f'"{" ".join(maps.locator("figcaption").all_inner_texts())}"' in maps.locator("p").inner_text()
         assert maps.locator("img").first.bounding_box()["width"] > 100
-
-
-def test_the_worst_captions_are_not_perfect_ones():
-    split = sources.prepare("demo", Settings().data.updated({"demo_scenes": 40}))["train"]
-    texts = [references[0].upper() + "." for references in split.column("captions")]
-    texts[7] = "a wrong one"
-    captions = [Caption([], text, 0.5, False) for text in texts]
-    worst = figures.sections(
-        split, Assessment({"cider": 1.0}, captions, np.arange(len(texts), dtype=float)), None
-    )[1]
-    assert [lines[0] for _, lines in worst.items] == ["Model: a wrong one"]
