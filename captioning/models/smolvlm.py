@@ -22,7 +22,7 @@ PROMPT = (
     f"<|im_start|>User:<fake_token_around_image><global-img>{PICTURE}<fake_token_around_image>"
     f"Write a short caption.{END}\nAssistant:"
 )
-# In a model folder, one file names the frozen model. Copies of that model's own files have a prefix.
+# In a model folder, one file names the frozen model and the prompt. Copies of its own files have a prefix.
 BASE_FILE, COPY_PREFIX = "base.json", "base."
 
 _MATRICES = {
@@ -37,6 +37,7 @@ _NORMS = {"attention_norm": "input_layernorm", "feed_forward_norm": "post_attent
 @dataclass(frozen=True)
 class SmolVLM:
     source: hub.Weights
+    prompt: str = PROMPT  # an adapter suits only the one that it was trained with
 
     @classmethod
     def named_by(cls, folder: Folder[Any]) -> Self:
@@ -45,20 +46,19 @@ class SmolVLM:
         name, revision, fingerprint = base["name"], base["revision"], base["fingerprint"]
         copies = sorted(folder.path.glob(f"{COPY_PREFIX}*.safetensors"))
         if not copies and name:
-            return cls(hub.locate_exactly(name, revision, fingerprint))
+            return cls(hub.locate_exactly(name, revision, fingerprint), base["prompt"])
         if hub.fingerprint_of(copies) != fingerprint:
             raise UserError(
                 f"The frozen weights in {folder.path} ({COPY_PREFIX}*.safetensors) are missing or damaged. "
                 "Restore them from a copy."
             )
-        return cls(hub.Weights(tuple(copies), "", "", fingerprint, COPY_PREFIX))
+        return cls(hub.Weights(tuple(copies), "", "", fingerprint, COPY_PREFIX), base["prompt"])
 
     def name_in(self, folder: Folder[Any]) -> None:
         """Weights that are not the hub's are copied, since their path would mean nothing elsewhere."""
         source = self.source
-        folder.write_json(
-            BASE_FILE, {"name": source.name, "revision": source.revision, "fingerprint": source.fingerprint}
-        )
+        names = {"name": source.name, "revision": source.revision, "fingerprint": source.fingerprint}
+        folder.write_json(BASE_FILE, names | {"prompt": self.prompt})
         if not source.name:
             self.copy_into(folder)
 
@@ -79,7 +79,7 @@ class SmolVLM:
             raise self._unfit(error) from error
 
     def tokenizer(self, sentences: bool = False) -> Subwords:
-        return Subwords(self.source.beside("tokenizer.json"), PROMPT, END, sentences)
+        return Subwords(self.source.beside("tokenizer.json"), self.prompt, END, sentences)
 
     def decoder(self, tokenizer: Tokenizer, rank: int, compute: Compute) -> Llama:
         place = tokenizer.prompt.index(self.config["image_token_id"])

@@ -3,6 +3,7 @@
 import filecmp
 import json
 import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import huggingface_hub.constants
@@ -104,6 +105,14 @@ def test_frozen_weights_from_a_disk_travel_with_the_model(run, tmp_path):
     )
     with pytest.raises(UserError, match="missing or damaged"):
         captioning.load(tmp_path / "copy")
+
+
+def test_a_model_keeps_the_prompt_that_it_was_trained_with(run, tmp_path):
+    folder = Folder.open(shutil.copytree(run / "model", tmp_path / "model"), Settings)
+    base = SmolVLM.named_by(folder)
+    replace(base, prompt="a red <image> square").name_in(folder)
+    tokenizer = captioning.load(folder.path).tokenizer
+    assert tokenizer.decode(tokenizer.prompt) == "a red square"
 
 
 def test_the_hubs_weights_are_named_and_checked(tiny, run, tmp_path, monkeypatch):
