@@ -78,7 +78,8 @@ def train(settings: Settings, workdir: Path | None) -> Results:
     usual = parent.model.decoding.max_words if parent else usual
     limit = settings.data.max_words or _fixed_limit(workdir) or (0 if data.is_own else usual)
     corpus = corpora.build(captions, tokenizer, limit, at_least=max(usual, corpora.USUAL_MAX_WORDS))
-    settings = settings.updated({"data.max_words": corpus.max_words})
+    phrase = corpus.no_repeat_ngram(settings.no_repeat_ngram)
+    settings = settings.updated({"data.max_words": corpus.max_words, "no_repeat_ngram": phrase})
     model = saved.build_model(settings, encoder.spec, tokenizer, base)
     frozen = (
         None

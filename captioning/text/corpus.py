@@ -16,6 +16,7 @@ Words = Sequence[str]
 USUAL_MAX_WORDS = 20  # the report's
 USUAL_MAX_SUBWORDS = 24
 HIGHEST_AUTOMATIC_MAX_WORDS = 255
+PHRASE_WORDS, MOST_TOKENS_PER_WORD = 3, 8
 
 
 @dataclass(frozen=True)
@@ -39,6 +40,12 @@ class Corpus:
     def log_frequencies(self) -> Float[np.ndarray, " vocabulary"]:
         counts = np.bincount(self.ids, minlength=len(self.tokenizer)) + 1
         return np.log(counts / counts.sum()).astype(np.float32)
+
+    def no_repeat_ngram(self, wanted: int) -> int:
+        """Raised where words take several tokens: in Russian, three may be letters, which have to recur."""
+        words = sum(map(len, chain.from_iterable(self.references)))
+        per_word = min(round(int((self.lengths - 1).sum()) / max(words, 1)), MOST_TOKENS_PER_WORD)
+        return max(wanted, PHRASE_WORDS * per_word) if wanted and per_word > 1 else wanted
 
     def caption_hashes(self) -> UInt64[np.ndarray, " captions"]:
         return hash_captions(words for captions in self.references for words in captions)

@@ -150,6 +150,7 @@ def test_fine_tuning_keeps_names_as_they_are_spelt_and_rehearsal_holds_other_sub
             assert model.predict(tmp_path / "0.png")[0]["caption"] == "iQ red"
     assert drifts[100] < drifts[1e-6] / 3
     assert (model.folder.settings.batch_size, model.folder.settings.epochs) == (4, 16)
+    assert model.folder.settings.no_repeat_ngram == 6  # these words take two tokens each
     assert filecmp.cmp(*(each / "model/subjects.safetensors" for each in (run, folder)), shallow=False)
 
 

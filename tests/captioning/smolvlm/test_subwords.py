@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from captioning.models.smolvlm import END, PROMPT
+from captioning.text import corpus
 from captioning.text.subwords import Subwords, as_sentence
 from common.errors import UserError
 
@@ -29,6 +30,21 @@ def test_a_caption_cut_inside_a_character_loses_just_that_one(subwords):
 
 def test_a_capital_does_not_hide_a_repeat(subwords):
     assert subwords.special.lower_case[subwords.encode("Q")[-1]] == subwords.encode("q")[-1]
+
+
+@pytest.mark.parametrize("text", ["Рыжая собака бежит за белой собакой", "一只狗和一只猫"])
+def test_the_rule_against_repeats_leaves_other_scripts_their_letters(subwords, text):
+    def repeats(size):
+        phrases = np.lib.stride_tricks.sliding_window_view(subwords.encode(text), size)
+        return len(np.unique(phrases, axis=0)) < len(phrases)
+
+    foreign, english = (
+        corpus.build([[each]], subwords, 0) for each in (text, "a red circle above a square.")
+    )
+    size = foreign.no_repeat_ngram(3)
+    assert repeats(3) and not repeats(size)
+    assert foreign.no_repeat_ngram(size) == size  # a run's own settings may be given again
+    assert (foreign.no_repeat_ngram(0), english.no_repeat_ngram(3)) == (0, 3)
 
 
 @pytest.mark.parametrize(
