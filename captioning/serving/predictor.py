@@ -97,6 +97,8 @@ class Captioner(Predictor[Prepared]):
 
     def graph(self) -> Graph:
         stored = self._saved
+        if stored.base:
+            return super().graph()  # which refuses
         model, end = stored.model.plain(), self.tokenizer.special.end
         variables, frozen = jax.device_get((stored.variables, stored.frozen and stored.frozen.params))
 

@@ -115,6 +115,11 @@ def test_a_model_keeps_the_prompt_that_it_was_trained_with(run, tmp_path):
     assert tokenizer.decode(tokenizer.prompt) == "a red square"
 
 
+def test_onnx_is_refused_before_any_conversion(run):
+    with pytest.raises(UserError, match="cannot be exported to ONNX"):
+        captioning.load(run).graph()
+
+
 def test_the_hubs_weights_are_named_and_checked(tiny, run, tmp_path, monkeypatch):
     """With a hub's cache that has the newest revision alone, and no network."""
     repository = tmp_path / "hub/models--some--model"
