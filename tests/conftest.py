@@ -50,6 +50,14 @@ def pytest_collection_modifyitems(items):
     items.sort(key=lambda item: -slow[item.path])  # the quick files come last, and even out the workers
 
 
+@pytest.hookimpl(wrapper=True)
+def pytest_runtest_makereport():
+    """A worker cannot send a log that has a file's name which is not UTF-8."""
+    report = yield
+    report.sections = [(title, text.encode(errors="replace").decode()) for title, text in report.sections]
+    return report
+
+
 @pytest.fixture(scope="session")
 def real_data():
     folder = os.environ.get("OPTOTYPE_TEST_DATA")
