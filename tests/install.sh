@@ -43,7 +43,7 @@ if git -C "$checkout" rev-parse --quiet --verify HEAD >/dev/null; then
 fi
 
 # The tests that train no model.
-pip install --quiet --no-compile pytest pytest-xdist playwright pycocoevalcap scikit-learn
+pip install --quiet --no-compile "$wheel[app,video]" pytest pytest-xdist playwright pycocoevalcap scikit-learn
 cd "$checkout"
 OPENBLAS_NUM_THREADS=1 python -m pytest --numprocesses=2 --dist=loadfile -p no:cacheprovider -m "not slow"
 
