@@ -23,8 +23,7 @@ def train(task: Task[Any], description: str | None) -> None:
     arguments, overrides = parse_with_overrides(parser)
     workdir = arguments.workdir and as_path(arguments.workdir, "--workdir")
     settings = configs.load(arguments.config, overrides, task.settings)
-    runtime.start(arguments, settings.deterministic)
-    parts.import_modules(arguments.modules)
+    _set_up_process(arguments, settings.deterministic)
     _print_once(task.train(settings, workdir))
 
 
@@ -114,9 +113,16 @@ def _start(task: Task[Any], arguments: argparse.Namespace) -> Path:
     """Returns the model's folder."""
     folder = task.locate(arguments.workdir)
     settings, _ = manifest.read(folder, task.settings)
-    runtime.start(arguments, settings.deterministic)
-    parts.import_modules(arguments.modules)
+    _set_up_process(arguments, settings.deterministic)
     return folder
+
+
+def _set_up_process(arguments: argparse.Namespace, deterministic: bool) -> None:
+    runtime.start(arguments, deterministic)
+    from common.data import images
+
+    images.allow_large_pictures()
+    parts.import_modules(arguments.modules)
 
 
 def _print_once(results: Any) -> None:

@@ -73,8 +73,11 @@ def load(source: Source, at_least: int | None = None, name: str = "", use_profil
             return _as_displayed(source, source.size, name, use_profile)
         with _file(source) as file:
             return _read(file if file.seekable() else io.BytesIO(file.read()), at_least, name, use_profile)
-    except Image.DecompressionBombError as error:  # WebP and GIF consult Pillow's limit while they open
-        raise UserError(f"{name} is too large for its format. Scale it down, or save it as JPEG.") from error
+    except Image.DecompressionBombError as error:
+        raise UserError(
+            f"{name} has more pixels than Pillow allows. Scale it down or, from Python, "
+            "call common.data.images.allow_large_pictures() first."
+        ) from error
     except DECODER_ERRORS as error:
         if reason := getattr(error, "strerror", None):
             raise UserError(f"{name} cannot be read: {reason}.") from error
@@ -97,6 +100,11 @@ def has_more_frames(source: Source) -> bool:
     return False
 
 
+def allow_large_pictures() -> None:
+    """Raises Pillow's limit, for the whole process, so that only ours applies. The commands call it."""
+    Image.MAX_IMAGE_PIXELS = 2 * MAX_PIXELS  # its AVIF decoder takes half
+
+
 def encode(pixels: Image.Image | np.ndarray, image_format: str = "PNG", **options: int) -> bytes:
     buffer = io.BytesIO()
     image = Image.fromarray(pixels) if isinstance(pixels, np.ndarray) else pixels
@@ -114,10 +122,6 @@ def _read(file: BinaryIO, at_least: int | None, name: str, use_profile: bool) ->
     if image.format == "AVIF":  # Pillow leaves out its crop
         file.seek(0)
         box = avif.crop_box(file.read(), image.size)
-    elif image.format == "TIFF" and image.width * image.height <= MAX_PIXELS:
-        # Given its memory, in the shape that it is stored in, a TIFF does not consult Pillow's limit.
-        stored_shape = (image.tag_v2[ExifTags.Base.ImageWidth], image.tag_v2[ExifTags.Base.ImageLength])
-        image.im = Image.new(image.mode, stored_shape, None).im
     if at_least:
         image.draft(None, (at_least, at_least))
     return _as_displayed(image, stored_size, name, use_profile, box)

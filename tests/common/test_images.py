@@ -152,11 +152,22 @@ def test_an_avif_is_cropped():
     assert picture.full_size == (64, 32) and difference(picture, CLEAN.crop((32, 0, 96, 32))) < 3
 
 
-@pytest.mark.parametrize("image_format", ["JPEG", "PNG", "TIFF", "HEIF", "AVIF", "BMP"])
-def test_pillows_own_pixel_limit_is_neither_met_nor_changed(monkeypatch, image_format):
+@pytest.mark.parametrize("image_format", ["JPEG", "PNG", "TIFF", "HEIF", "AVIF", "BMP", "GIF", "WEBP"])
+def test_pillows_own_pixel_limit_is_raised_only_on_request(monkeypatch, image_format):
     encoded = images.encode(CLEAN, image_format)
     monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
-    assert images.load(encoded).full_size == CLEAN.size and Image.MAX_IMAGE_PIXELS == 100
+    with pytest.raises(UserError, match="allow_large_pictures"):
+        images.load(images.encode(CLEAN, "TIFF"))
+    assert Image.MAX_IMAGE_PIXELS == 100
+    images.allow_large_pictures()
+    assert images.load(encoded).full_size == CLEAN.size
+
+
+def test_a_command_reads_a_picture_past_pillows_limit(command_here, monkeypatch, tmp_path):
+    CLEAN.save(tmp_path / "large.tif")
+    monkeypatch.setattr(Image, "MAX_IMAGE_PIXELS", 100)
+    done = command_here("mnist.predict", tmp_path / "large.tif")
+    assert done.returncode == 0 and '"digit"' in done.stdout
 
 
 @pytest.mark.parametrize("image_format", ["GIF", "PNG", "TIFF", "WEBP", "AVIF", "MPO"])
