@@ -3,7 +3,10 @@
 import importlib.util
 import shutil
 import subprocess
+import threading
 from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
 
 from captioning.metrics.tokenizer import tokenize
 from common.errors import UserError
@@ -27,10 +30,22 @@ def score(name: str, candidates: Sequence[str], references: Sequence[Sequence[st
     results = {image: [" ".join(tokenize(text))] for image, text in enumerate(candidates)}
     scorer = None
     try:
-        scorer = Meteor() if name == "meteor" else Spice()
+        scorer = _meteor() if name == "meteor" else Spice()
         return float(scorer.compute_score(truth, results)[0])
     except (OSError, ValueError, subprocess.SubprocessError) as error:
         if isinstance(scorer, Meteor):  # it fails with its lock held, and its destructor would wait forever
             scorer.lock.release()
         cause = "Java stopped" if isinstance(error, ValueError | subprocess.SubprocessError) else error
         raise UserError(f"{name.upper()} failed ({cause}). It needs {NEEDS[name]}.") from error
+
+
+def _meteor() -> Any:
+    """Told where its paraphrases are, since it cannot find them by itself under a path with a space."""
+    from pycocoevalcap.meteor import meteor
+
+    words = f"java -jar -Xmx2G {meteor.METEOR_JAR} - - -stdio -l en -norm -a data/paraphrase-en.gz".split()
+    pipes: Any = dict.fromkeys(("stdin", "stdout", "stderr"), subprocess.PIPE)
+    process = subprocess.Popen(words, cwd=Path(meteor.__file__).parent, **pipes)
+    scorer = meteor.Meteor.__new__(meteor.Meteor)
+    scorer.meteor_p, scorer.lock = process, threading.Lock()
+    return scorer
