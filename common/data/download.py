@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import unquote
 
-from common.errors import UserError
+from common.errors import UserError, first_line
 from common.system import cache
 from common.system.progress import bar, byte_size, log
 
@@ -86,7 +86,7 @@ def from_hub(address: str) -> Path:
     try:
         folder = hub.snapshot_download(name, repo_type="dataset", revision=revision, allow_patterns=pattern)
     except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        cause = first_line(error)
         raise UserError(f"Could not get {address} ({cause}). Check its name and the network.") from error
     log.info("Using hf://datasets/%s@%s", name, Path(str(folder)).name)
     return Path(str(folder), inside)

@@ -14,7 +14,7 @@ import huggingface_hub as hub
 import numpy as np
 import safetensors
 
-from common.errors import UserError
+from common.errors import UserError, first_line
 from common.system.progress import byte_size, log
 
 WEIGHTS_FILE = "model.safetensors"
@@ -118,7 +118,7 @@ def fetch(name: str, file_name: str, revision: str = "", otherwise: str = "") ->
     except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
         if otherwise and isinstance(error, hub.errors.EntryNotFoundError):
             return fetch(name, otherwise, revision)
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        cause = first_line(error)
         raise UserError(
             f"Could not get {file_name} of {name} at revision {revision or 'main'} from the model hub "
             f"({cause}): check the name, the revision and the network."

@@ -105,7 +105,7 @@ class Predictor(ABC, Generic[Prepared]):
         return [item if isinstance(item, UserError) else next(rows) | item[1] for item in batch]
 
 
-def find_pictures(paths: Sequence[Path], suffixes: frozenset[str] = SUFFIXES) -> list[Path]:
+def find_pictures(paths: Sequence[Path]) -> list[Path]:
     """Files are taken as given; folders are searched, at any depth, for names that pictures have."""
     pictures: list[Path] = []
     for path in paths:
@@ -113,8 +113,8 @@ def find_pictures(paths: Sequence[Path], suffixes: frozenset[str] = SUFFIXES) ->
             pictures.append(path)
             continue
         files = list(walk(path))
-        pictures += [file for file in files if file.suffix.lower() in suffixes]
-        if others := [file.name for file in files if file.suffix.lower() not in suffixes]:
+        pictures += [file for file in files if file.suffix.lower() in SUFFIXES]
+        if others := [file.name for file in files if file.suffix.lower() not in SUFFIXES]:
             log.info("Not named like pictures, so left out of %s: %s", path, some_of(others))
     if not pictures:
         raise UserError(f"There are no pictures in {some_of([str(path) for path in paths])}.")

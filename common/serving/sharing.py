@@ -9,7 +9,7 @@ from tempfile import TemporaryDirectory
 from typing import TYPE_CHECKING, Any
 
 from common.config.shared import HUB_PREFIX
-from common.errors import UserError
+from common.errors import UserError, first_line
 from common.runs.manifest import CARD_FILE, CONFIG_FILE, FORMAT_VERSION, MANIFEST_FILE, MODEL_FORMAT
 from common.system.progress import log
 
@@ -38,7 +38,7 @@ def download(address: str) -> Path:
         commit = Path(hub.hf_hub_download(name, MANIFEST_FILE, revision=revision)).parent.name
         folder = hub.snapshot_download(name, revision=commit, allow_patterns=[*MODEL_FILES, CARD_FILE])
     except Exception as error:  # the hub passes on the errors of whichever HTTP library it uses
-        cause = str(error).strip().partition("\n")[0] or type(error).__name__
+        cause = first_line(error)
         raise UserError(
             f"Could not get {address} ({cause}). Check its name, its revision and the network, "
             "and that it is a model folder of optotype."
